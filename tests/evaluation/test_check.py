@@ -45,6 +45,7 @@ def flagged(report):
         (lambda a: np.column_stack([a[:, :3], 1 - a[:, 3]]), "gripper is inverted"),
         (lambda a: a * [1, 0.01, 1, 1], "dy is 0.01 times the expert's"),
         (lambda a: (a + 1) / 2, "dx is shifted by +25% of its range"),
+        (lambda a: a * [1.3, 1, 1, 1] + [0.4, 0, 0, 0], "dx is shifted by +18% of its range"),  # 20%, but for clipping
     ],
 )
 def test_a_mixed_up_axis_is_named(spoil, words):

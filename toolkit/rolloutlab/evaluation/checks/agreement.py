@@ -95,9 +95,9 @@ def _misfit(name: str, ours: NDArray[Any], theirs: NDArray[Any]) -> tuple[str, s
         return None
     if (ratio := ours.std() / theirs.std()) < 0.2:
         return "fail", f"{name} is {ratio:.2g} times the expert's"
-    if ratio > 1.15:  # as where a gripper is driven from end to end, and the expert is gentler
-        return None
-    shift = ours.mean() - min(ratio, 1) * theirs.mean()
+    if ratio > 1.15 and np.abs(np.abs(ours) - 1).mean() < 0.1:
+        return None  # a gripper that is driven from end to end, where the expert is gentler
+    shift = ours.mean() - ratio * theirs.mean()
     shifted = abs(shift) > 0.3 and abs(ours.mean() - theirs.mean()) > 0.2
     return ("fail", f"{name} is shifted by {shift / 2:+.0%} of its range") if shifted else None
 
