@@ -1,9 +1,11 @@
 """A run's folder. docs/formats.md describes it."""
 
 import contextlib
+import itertools
 import os
 import re
 import shutil
+import sys
 import tempfile
 import threading
 import weakref
@@ -38,7 +40,7 @@ class Header(msgspec.Struct, kw_only=True):
     stopped: str | None = None
 
 
-class Record(msgspec.Struct, kw_only=True):
+class Record(msgspec.Struct, kw_only=True, gc=False):
     """A line of ``episodes.jsonl``. Of several for one episode, the last counts."""
 
     task: str
@@ -151,11 +153,11 @@ class RunFolder:
     def read_records(self) -> dict[EpisodeId, Record]:
         path, records = self.path / JOURNAL, {}
         decoder = msgspec.json.Decoder(Record)
-        *lines, _torn = (path.read_bytes() if path.exists() else b"").split(b"\n")
-        for number, line in enumerate(lines, 1):
+        for number, line in enumerate(_whole_lines(path), 1):
             try:
                 if line.strip():
                     record = decoder.decode(line)
+                    record.task, record.stage = sys.intern(record.task), record.stage and sys.intern(record.stage)
                     records[record.id] = record
             except msgspec.MsgspecError as error:
                 raise FormatError(
@@ -163,6 +165,12 @@ class RunFolder:
                     "episode again."
                 ) from None
         return records
+
+
+def _whole_lines(path: Path) -> Iterator[bytes]:
+    """All but a last line that a crash tore, or that is being written."""
+    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+        yield from itertools.takewhile(lambda line: line.endswith(b"\n"), file)
 
 
 def file_stem(episode: EpisodeId) -> str:
