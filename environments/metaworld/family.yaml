@@ -6,6 +6,7 @@ python: "3.11"
 platforms: [linux/amd64, linux/arm64, darwin/amd64, darwin/arm64, windows/amd64]
 capabilities: [exact_replay, snapshots, expert, scene]
 opengl: true
+preload: [metaworld.env_dict, metaworld.policies]
 image_size: 480
 default: reach-v3
 demo: mt10

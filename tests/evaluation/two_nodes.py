@@ -38,6 +38,17 @@ try:
     run = rl.evaluate(push, Slider, executor="ray", episodes=rl.TaskDataset([("rail/10", 2)]), progress=False)
     assert [(each["outcome"], each["steps"]) for each in run.results] == [("success", 8)]
 
+    def false_start():
+        if not (folder / "started").exists():
+            (folder / "started").touch()
+            os._exit(1)
+        return wander
+
+    run = rl.evaluate(rl.PolicyFactory(false_start), "point/both", executor="ray", workers=1, **options)
+    assert outcomes(run) == local
+    with pytest.raises(rl.SetupError, match="failed to start"):
+        rl.evaluate(rl.PolicyFactory(lambda: os._exit(1)), "point/both", executor="ray", workers=1, **options)
+
     def build():
         node = ray.get_runtime_context().get_node_id()
 

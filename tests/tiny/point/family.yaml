@@ -3,6 +3,7 @@ name: point
 description: A point that moves to a goal. It replays exactly, has no snapshots, and fails on request.
 entry_point: env.py:Point
 capabilities: [exact_replay, expert]
+preload: [numpy]
 image_size: 32
 options:
   fault: {default: none, choices: [none, print, raise, segfault, exit, hang, input, slow, memory]}

@@ -17,16 +17,17 @@ from rolloutlab.episodes.episode import Episode
 from rolloutlab.episodes.header import CODE, Origin
 from rolloutlab.episodes.replay import SETTINGS, Replayer
 from rolloutlab.families.selection import Selection
+from rolloutlab.runtimes.nursery import Nursery
 from rolloutlab.runtimes.worker import Worker
 from rolloutlab.worker.messages import Steps
 
 
 class Simulated(Backend):
-    def __init__(self, selection: Selection, *, will_draw: bool | None = None) -> None:
+    def __init__(self, selection: Selection, *, will_draw: bool | None = None, nursery: Nursery | None = None) -> None:
         self.selection, self.config, self.tasks = selection, selection.config, selection.tasks
         self.name = str(selection.config.env)
         self.capabilities = frozenset([*selection.family.manifest.capabilities, "rewind"])
-        self.worker = Worker(selection, will_draw=will_draw)
+        self.worker = Worker(selection, will_draw=will_draw, nursery=nursery)
         self.replayer = Replayer(selection.config, self.worker)
         self._code = selection.family.digest()
         self._placed_in: int | None = None

@@ -51,11 +51,10 @@ class _Remote:
             return {"error": type(error).__name__, "message": str(error)}
         return {"origin": self._staff.origin, "name": self._staff.name}
 
-    def play(self, job: Job, rules: playing.Rules) -> tuple[Record, list[bytes | None]]:
+    def play(self, job: Job) -> tuple[Record, list[bytes | None]]:
         paths = self._home / "episode.npz", self._home / "video.mp4"
-        record = attempt(
-            dataclasses.replace(job, episode_path=paths[0], video_path=paths[1]), *self._staff.slots[0], rules
-        )
+        here = dataclasses.replace(job, episode_path=paths[0], video_path=paths[1])
+        record = attempt(here, *self._staff.slots[0], self._staff.rules)
         kept = (record.has_episode, record.has_episode and paths[1].exists())
         return record, [path.read_bytes() if exists else None for path, exists in zip(paths, kept, strict=True)]
 
@@ -112,7 +111,7 @@ class RayStaff(Staff):
         assert self._about is not None
         return str(self._about["name"])
 
-    def run(self, jobs: Iterator[Job], rules: playing.Rules) -> Generator[Record, None, None]:
+    def run(self, jobs: Iterator[Job]) -> Generator[Record, None, None]:
         again: collections.deque[Job] = collections.deque()
         lost: set[Job] = set()
         while True:
@@ -120,7 +119,7 @@ class RayStaff(Staff):
                 again.extend(filter(None, [next(jobs, None)]))
             if again and self._idle:
                 actor, job = self._idle.pop(), again.popleft()
-                self._playing[actor.play.remote(job, rules)] = actor, job
+                self._playing[actor.play.remote(job)] = actor, job
                 continue
             if not again and not self._playing:
                 return

@@ -24,7 +24,7 @@ from rolloutlab.episodes.replay import placement_of
 from rolloutlab.evaluation.attempt import Job
 from rolloutlab.evaluation.folder import Record
 from rolloutlab.evaluation.staffing import Staff
-from rolloutlab.policies import loading, playing
+from rolloutlab.policies import loading
 
 if TYPE_CHECKING:
     from rolloutlab.evaluation.dataset import TaskDataset
@@ -117,9 +117,7 @@ def rollouts(
 
 
 def _play(staff: Staff, dataset: "TaskDataset", index: int, reward: Reward, errors: str) -> list[Group]:
-    config, batch = staff.config, dataset.get_batch(index)
-    rules = playing.Rules(config.execute, config.action_timeout, config.episode_timeout)
-    placement = placement_of(config)
+    batch, placement = dataset.get_batch(index), placement_of(staff.config)
     with tempfile.TemporaryDirectory(prefix="rolloutlab-batch-") as folder:
 
         def job(place: int, member: int) -> Job:
@@ -127,7 +125,7 @@ def _play(staff: Staff, dataset: "TaskDataset", index: int, reward: Reward, erro
             return Job(batch[place], path, path.with_suffix(".mp4"), (), (dataset.seed, index, place, member))
 
         jobs = [[job(place, member) for member in range(dataset.group_size)] for place in range(len(batch))]
-        with contextlib.closing(staff.run((each for members in jobs for each in members), rules)) as records:
+        with contextlib.closing(staff.run(each for members in jobs for each in members)) as records:
             for record in records:
                 if record.outcome == "error":
                     _complain(record, index, errors)

@@ -20,7 +20,7 @@ from rolloutlab.evaluation.cluster import RayStaff
 from rolloutlab.evaluation.folder import Header, Record, RunFolder
 from rolloutlab.evaluation.run import INTERRUPTED, Run
 from rolloutlab.evaluation.staffing import Staff
-from rolloutlab.policies import loading, playing
+from rolloutlab.policies import loading
 
 GIVE_UP_AFTER = 5
 """A run stops if this many episodes at its start all end in an error."""
@@ -78,9 +78,8 @@ def evaluate(
             header = headers.resumed(folder.read_header(), header, folder.path)
         folder.write_header(header)
         records = folder.read_records()
-        rules = playing.Rules(config.execute, config.action_timeout, config.episode_timeout)
         jobs = _jobs(header, dict(records), folder, config)
-        finished = stack.enter_context(contextlib.closing(staff.run(jobs, rules)))
+        finished = stack.enter_context(contextlib.closing(staff.run(jobs)))
 
         def so_far() -> Run:
             return Run(folder, header, dict(records), config)
@@ -90,6 +89,7 @@ def evaluate(
             tick = (lambda: explorer._follow(so_far, running=True)) if explorer else None
             header.stopped = _collect(kept, header, records, progress=progress and not explorer, tick=tick)
         folder.write_header(header)
+        records.clear()  # the journal has the last word, and two copies would double the memory
         run = Run(folder, header, folder.read_records(), config)
         run._policy = policy
         run._write_summaries()

@@ -24,6 +24,7 @@ from rolloutlab.families.selection import Selection
 from rolloutlab.policies import loading, playing
 from rolloutlab.policies.calling import Caller
 from rolloutlab.policies.factory import Forking, PolicyFactory
+from rolloutlab.runtimes.nursery import Nursery
 
 _AUTO_WORKERS = 8
 _EPISODES_WORTH_A_WORKER = 4
@@ -43,6 +44,7 @@ class Staff:
         self.selection: Selection | None = None if self._own else family_behind(config)
         self.config = self.selection.config if self.selection else config
         self._policy_spec = policy
+        self._nursery = Nursery()
         self._made: list[Env] = []
         self._callers: list[Caller] = []
         self.slots: list[tuple[Env, Caller]] = []
@@ -86,8 +88,12 @@ class Staff:
     def name(self) -> str:
         return self.slots[0][0]._backend.name
 
-    def run(self, jobs: Iterator[Job], rules: playing.Rules) -> Generator[Record, None, None]:
-        return run_locally(jobs, self.slots, rules)
+    @property
+    def rules(self) -> playing.Rules:
+        return playing.Rules(self.config.execute, self.config.action_timeout, self.config.episode_timeout)
+
+    def run(self, jobs: Iterator[Job]) -> Generator[Record, None, None]:
+        return run_locally(jobs, self.slots, self.rules)
 
     def hire(self, episodes: int) -> None:
         policy = loading.resolve(self._policy_spec)
@@ -105,8 +111,9 @@ class Staff:
                 "in each call; they may share one model. Or use workers=1."
             )
         if self.selection:
-            will_draw = self.config.videos not in ("none", 0)
-            self._made = [Env(Simulated(self.selection, will_draw=will_draw), index) for index in range(count)]
+            will_draw, nursery = self.config.videos not in ("none", 0), self._nursery if count > 1 else None
+            backends = (Simulated(self.selection, will_draw=will_draw, nursery=nursery) for _ in range(count))
+            self._made = [Env(backend, index) for index, backend in enumerate(backends)]
             threads = ThreadPoolExecutor(count)
             try:
                 list(threads.map(lambda env: env.robot_spec, self._made))
@@ -124,6 +131,7 @@ class Staff:
     def close(self) -> None:
         for env in self._made:
             env.shutdown()
+        self._nursery.close()
         for caller in self._callers:
             if caller.remote:
                 caller.remote.close()

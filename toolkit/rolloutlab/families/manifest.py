@@ -63,6 +63,7 @@ class Manifest(_Section, frozen=True, kw_only=True):
     capabilities: list[str] = []
     opengl: bool | Literal["always"] = False
     downloads: bool = False
+    preload: list[Annotated[str, msgspec.Meta(pattern=r"^\w+(\.\w+)*$")]] = []
     cameras: list[str] = []
     image_size: int | tuple[int, int] = 224
     starts: int | None = None

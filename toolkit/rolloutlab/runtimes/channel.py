@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Mapping, Sequence
-from typing import IO, BinaryIO, cast
+from typing import IO, BinaryIO, Protocol, cast
 
 from rolloutlab.core.errors import SetupError
 
@@ -45,23 +45,52 @@ class Channel(abc.ABC):
         """Hang up, give the worker `grace` seconds to leave, then end it. Say how it ended. Safe to repeat."""
 
 
-class ProcessChannel(Channel):
-    """A worker in a child process."""
+class Process(Protocol):
+    """What a channel needs of a `subprocess.Popen`."""
 
-    def __init__(self, command: Sequence[str], variables: Mapping[str, str]) -> None:
-        # A session of its own keeps Ctrl-C, which goes to the whole group, for the client to handle.
-        try:
-            self._process = process = subprocess.Popen(
-                command,
-                env={**os.environ, **variables},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                start_new_session=True,
-                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-            )
-        except OSError as error:
-            raise SetupError(f"Cannot run {command[0]!r}: {error.strerror}. Is it installed?") from None
+    pid: int
+
+    @property
+    def stdin(self) -> IO[bytes] | None: ...
+    @property
+    def stdout(self) -> IO[bytes] | None: ...
+    @property
+    def stderr(self) -> IO[bytes] | None: ...
+    def poll(self) -> int | None: ...
+    def wait(self, timeout: float | None = None) -> int: ...
+    def kill(self) -> None: ...
+
+
+def spawn(command: Sequence[str], variables: Mapping[str, str]) -> Process:
+    # A session of its own keeps Ctrl-C, which goes to the whole group, for the client to handle.
+    try:
+        return subprocess.Popen(
+            command,
+            env={**os.environ, **variables},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
+    except OSError as error:
+        raise SetupError(f"Cannot run {command[0]!r}: {error.strerror}. Is it installed?") from None
+
+
+def kill_group(leader: Process) -> None:
+    if leader.poll() is None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            if sys.platform == "win32":
+                leader.kill()
+            else:
+                os.killpg(leader.pid, signal.SIGKILL)
+
+
+class ProcessChannel(Channel):
+    """A worker in a process on this machine, which leads a group of its own."""
+
+    def __init__(self, process: Process) -> None:
+        self._process = process
         self._requests, self.replies = cast(IO[bytes], process.stdin), cast(BinaryIO, process.stdout)
         if sys.platform == "linux":
             import fcntl
@@ -78,25 +107,17 @@ class ProcessChannel(Channel):
     def stop(self, grace: float) -> str:
         process = self._process
         if not grace:
-            self._kill()
+            kill_group(process)
         with contextlib.suppress(OSError, ValueError):
             self._requests.close()
         try:
             process.wait(grace or None)
         except subprocess.TimeoutExpired:
-            self._kill()
+            kill_group(process)
         status = process.wait()
         if threading.current_thread() is not self._logger:  # garbage collection may call from any thread
             self._logger.join(1)
         return describe_status(status)
-
-    def _kill(self) -> None:
-        if self._process.poll() is None:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                if sys.platform == "win32":
-                    self._process.kill()
-                else:
-                    os.killpg(self._process.pid, signal.SIGKILL)
 
     def _read_log(self, stream: IO[bytes]) -> None:
         with stream:

@@ -4,6 +4,7 @@ import dataclasses
 import os
 import sys
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 
 import rolloutlab.worker
@@ -12,8 +13,9 @@ from rolloutlab.families import cache
 from rolloutlab.families.family import Family, this_platform
 from rolloutlab.families.selection import Selection
 from rolloutlab.runtimes import graphics, venvs
-from rolloutlab.runtimes.channel import Channel, ProcessChannel
-from rolloutlab.worker.opengl import Driver
+from rolloutlab.runtimes.channel import Channel, ProcessChannel, spawn
+from rolloutlab.runtimes.nursery import Nursery
+from rolloutlab.worker.opengl import RENDERER_VARIABLE, Driver
 
 _SCRIPT = Path(rolloutlab.worker.__file__).with_name("__main__.py")
 # Workers run side by side and multiply small matrices: thread pools would only fight over the cores.
@@ -22,8 +24,8 @@ _DEFAULTS = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREA
 _DEFAULTS |= {"MALLOC_MMAP_THRESHOLD_": str(16 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
 
 
-def launch(selection: Selection, *, will_draw: bool | None) -> Channel:
-    """With `will_draw` None, the worker gets OpenGL only if that takes no download."""
+def launch(selection: Selection, *, will_draw: bool | None, nursery: Nursery | None = None) -> Channel:
+    """With `will_draw` None, the worker gets OpenGL only if that takes no download. Its like share a `nursery`."""
     family, config = selection.family, selection.config
     if config.url is not None:
         from rolloutlab.runtimes.relayed import RelayedChannel
@@ -55,7 +57,11 @@ def launch(selection: Selection, *, will_draw: bool | None) -> Channel:
             variables |= found.environment()
         else:
             blind = found.environment()
-    channel = ProcessChannel([str(python or sys.executable), str(_SCRIPT)], {**variables, **given, **blind})
+    command, variables = [str(python or sys.executable), str(_SCRIPT)], {**variables, **given, **blind}
+    channel = None
+    if nursery and _may_fork(family, variables):
+        channel = nursery.fork(command, variables, family.manifest.preload, config.wait_timeout)
+    channel = channel or ProcessChannel(spawn(command, variables))
     channel.about = {"runtime": "venv" if python else "process"}
     return channel
 
@@ -73,6 +79,13 @@ def would_install(selection: Selection) -> bool:
     usual = cache.is_built(venvs.folder_for(selection.family))
     fits = usual and not recorded.requirements.unmet(venvs.installed(selection.family))
     return not (fits or cache.is_built(venvs.folder_for(recorded)))
+
+
+def _may_fork(family: Family, variables: Mapping[str, str]) -> bool:
+    """Importing MuJoCo loads the OpenGL driver. So that must be chosen by then, and a GPU's may not bear a fork."""
+    renderer = variables.get(RENDERER_VARIABLE) if family.manifest.opengl else ""
+    harmless = renderer is not None and (not renderer or Driver(renderer).software)
+    return sys.platform == "linux" and bool(family.manifest.preload) and harmless
 
 
 def _as_recorded(selection: Selection) -> Family:

@@ -19,7 +19,7 @@ from rolloutlab.families.family import CHIPS
 from rolloutlab.families.requirements import WORKER_NEEDS
 from rolloutlab.families.selection import Selection
 from rolloutlab.runtimes import bundle
-from rolloutlab.runtimes.channel import ProcessChannel
+from rolloutlab.runtimes.channel import ProcessChannel, spawn
 
 _ARRIVAL = Path(__file__).with_name("arrival.py")
 
@@ -28,7 +28,7 @@ class PrefixChannel(ProcessChannel):
     def __init__(self, selection: Selection, defaults: Mapping[str, str], variables: Mapping[str, str]) -> None:
         script = _script(selection, defaults, variables).encode()
         # srun otherwise holds the worker's replies back until a line ends.
-        super().__init__([*selection.config.runtime, "sh"], {"SLURM_UNBUFFEREDIO": "1"})
+        super().__init__(spawn([*selection.config.runtime, "sh"], {"SLURM_UNBUFFEREDIO": "1"}))
 
         def introduce() -> None:
             with contextlib.suppress(OSError, ValueError):  # the reader reports a death

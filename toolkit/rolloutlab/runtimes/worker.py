@@ -9,6 +9,7 @@ from rolloutlab.core.errors import EpisodeStateError, RolloutLabWarning
 from rolloutlab.families.selection import Selection
 from rolloutlab.runtimes import launch
 from rolloutlab.runtimes.connection import Connection
+from rolloutlab.runtimes.nursery import Nursery
 
 
 class Worker:
@@ -19,7 +20,7 @@ class Worker:
         info: The versions and the renderer that the worker reported, and where it runs.
     """
 
-    def __init__(self, selection: Selection, *, will_draw: bool | None) -> None:
+    def __init__(self, selection: Selection, *, will_draw: bool | None, nursery: Nursery | None = None) -> None:
         manifest = selection.family.manifest
         self.selection = selection
         self.life = 0
@@ -29,6 +30,7 @@ class Worker:
         if manifest.opengl == "always":
             will_draw = will_draw or None
         self._will_draw = True if draws_as_it_goes else will_draw
+        self._nursery = nursery
         self._connection: Connection | None = None
         self._finalizer: weakref.finalize[..., Worker] | None = None
         self._lock = threading.RLock()
@@ -52,7 +54,8 @@ class Worker:
                 return self._connection
             self._check_open()
             self.stop()
-            connection = self._connection = Connection(launch.launch(self.selection, will_draw=self._will_draw))
+            channel = launch.launch(self.selection, will_draw=self._will_draw, nursery=self._nursery)
+            connection = self._connection = Connection(channel)
             self._finalizer = weakref.finalize(self, connection.close)
             self.life += 1
             try:

@@ -1,4 +1,7 @@
-"""Starts a worker. It is run by path, in an interpreter where rolloutlab need not be installed."""
+"""Starts a worker. It is run by path, in an interpreter where rolloutlab need not be installed.
+
+Given the names of modules, it starts a nursery that imports them.
+"""
 
 import importlib.util
 import sys
@@ -23,5 +26,15 @@ if __name__ == "__main__":
     requests, replies = process.take_over()  # before NumPy starts any thread, and before anything prints
     from rolloutlab.worker import server
 
+    if modules := sys.argv[1:]:
+        import socket
+
+        from rolloutlab.worker import nursery
+
+        del sys.argv[1:]
+        with requests, replies:
+            orders = socket.fromfd(requests.fileno(), socket.AF_UNIX, socket.SOCK_STREAM)
+        nursery.serve(orders, modules)
+        requests, replies = process.take_over()
     server.serve(requests, replies)
     process.leave()

@@ -44,6 +44,7 @@ def _start_guard(requests: int, replies: int) -> None:
     worker_gone, held_by_worker = os.pipe()
     if os.fork():
         os.close(worker_gone)
+        os.register_at_fork(after_in_child=os.fdopen(held_by_worker, "wb").close)  # or a fork would pass for it
         return
     try:
         for descriptor in (held_by_worker, replies, 1, 2):
