@@ -1,8 +1,11 @@
 import json
 
 import pytest
+import typer.main
 
 import rolloutlab as rl
+from rolloutlab.cli import advice, app
+from rolloutlab.episodes.replay import PLACEMENT
 from tests.support import cli, decode
 
 
@@ -41,6 +44,8 @@ def test_a_run_with_errors_exits_with_1(tmp_path):
         ("eval point/near --policy expert --episodes many", "Invalid value for '--episodes'"),
         ("eval point/near --policy expert --option at", "KEY=VALUE"),
         ("eval point/near --polcy expert", "--polcy"),
+        ("eval point/near --policy expert --resume", "--resume needs --out, the folder"),
+        ("eval point/near --policy expert --ray-option num_cpus=1", "Pass --executor ray too."),
         ("video nothing.npz", "Check the path"),
         ("info metawrld", "Did you mean 'metaworld'"),
         ("evl", "evl"),
@@ -51,6 +56,25 @@ def test_a_mistake_is_one_line_and_status_2(tmp_path, command, message):
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert message in done.stderr
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("python", "shell"),
+    [
+        ("Or pass resume=True (--resume) to go on.", "Or pass --resume to go on."),
+        ("So pass cameras=['top', 'side'] to rl.make or rl.evaluate.", "So pass --cameras top,side."),
+        ('Use runtime="ssh box", or max_steps=9.', "Use --runtime 'ssh box', or --max-steps 9."),
+        ("runs/a/max_steps=9 and 'resume=True' are taken. Pass mapping= to rl.make.",) * 2,
+    ],
+)
+def test_advice_names_flags_where_there_are_any(python, shell):
+    flags = {name: f"--{name.replace('_', '-')}" for name in ("resume", "cameras", "runtime", "max_steps")}
+    assert advice.as_flags(python, flags) == shell
+
+
+@pytest.mark.parametrize("command", ["eval", "check", "diagnose", "report", "video", "export-lerobot"])
+def test_a_command_that_starts_a_simulator_can_place_it_as_python_can(command):
+    assert {each.name for each in typer.main.get_command(app).commands[command].params} >= set(PLACEMENT)
 
 
 def test_list_and_info_import_no_simulator(tmp_path):

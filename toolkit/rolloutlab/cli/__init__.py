@@ -5,9 +5,11 @@ import warnings
 from typing import Any
 
 import typer
+import typer.main
 
 import rolloutlab
 from rolloutlab.cli import (
+    advice,
     building,
     doctor,
     evaluating,
@@ -66,7 +68,7 @@ def main() -> None:
     except RolloutLabError as error:
         if isinstance(error, SetupError) and "\n\n" in str(error):  # a build failed, and its log must stay legible
             _fail(str(error), 1)
-        _fail(" ".join(str(error).split()), 2)
+        _fail(advice.as_flags(" ".join(str(error).split()), _flags()), 2)
     except (KeyboardInterrupt, typer.Abort):
         _fail("interrupted", 130)
     except Exception as error:
@@ -76,6 +78,12 @@ def main() -> None:
             print(error.format_message())
         else:
             _fail(f"{' '.join(error.format_message().split()).rstrip('.')}. See --help.", 2)
+
+
+def _flags() -> dict[str, str]:
+    """Those of the command that was run, by the names of their arguments."""
+    command = getattr(typer.main.get_command(app), "commands", {}).get(next(iter(sys.argv[1:]), ""))
+    return {each.name: each.opts[0] for each in (command.params if command else ()) if each.opts[0].startswith("--")}
 
 
 def _fail(message: str, status: int) -> None:

@@ -4,12 +4,13 @@ import contextlib
 import itertools
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import rolloutlab as rl
 from rolloutlab.cli import options as opt
+from rolloutlab.cli import shared_flags
 from rolloutlab.families import discovery
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ _Episodes = Annotated[
 ]
 
 
+@shared_flags.taking(shared_flags.shaping, shared_flags.placement)
 def evaluate(
     env: opt.Env = None,
     policy: opt.Policy = None,
@@ -45,35 +47,10 @@ def evaluate(
     ray_options: Annotated[
         list[str] | None, typer.Option("--ray-option", metavar="KEY=VALUE", help="For each actor.")
     ] = None,
-    preset: opt.Preset = None,
-    cameras: opt.Cameras = None,
-    image_size: opt.ImageSize = None,
-    max_steps: opt.MaxSteps = None,
-    instruction: opt.Instruction = None,
-    history: opt.History = None,
     record_images: Annotated[bool, typer.Option("--record-images", help="Keep what the policy saw.")] = False,
-    options: opt.FamilyOptions = None,
-    runtime: opt.Runtime = None,
-    source: opt.Source = None,
-    revision: opt.Revision = None,
-    trust_remote_code: opt.Trust = False,
-    extra_packages: opt.ExtraPackages = None,
-    env_vars: opt.EnvVars = None,
-    worker_python: opt.WorkerPython = None,
-    docker_image: opt.DockerImage = None,
-    build_image: Annotated[bool, typer.Option("--build-image", help="Build a missing or stale image.")] = False,
-    container_memory_gb: Annotated[float | None, typer.Option(help="Each container's memory limit.")] = None,
-    container_gpus: Annotated[str | None, typer.Option(help="all, or a number of GPUs.")] = None,
-    container_network: Annotated[str | None, typer.Option(help="A Docker network. Default: none.")] = None,
-    container_user: Annotated[str | None, typer.Option(help="Who the worker runs as. Default: nobody.")] = None,
-    container_cache: Annotated[str | None, typer.Option(help="true, a volume or a folder, as its home.")] = None,
-    port: Annotated[int | None, typer.Option(help="A container's port to publish on loopback.")] = None,
-    url: Annotated[str | None, typer.Option(help="`rolloutlab serve` or an OpenEnv server, to use as the env.")] = None,
-    token: Annotated[str | None, typer.Option(help="That server's token.")] = None,
-    wait_timeout: Annotated[float | None, typer.Option(help="Seconds for a worker to start. Default: 30.")] = None,
-    request_timeout_s: Annotated[float | None, typer.Option(help="Seconds for a step. Default: 60.")] = None,
     as_json: opt.Json = False,
     quiet: opt.Quiet = False,
+    **flags: Any,
 ) -> None:
     """Evaluate a policy. The status is 1 if the run stopped early or an episode ended in an error."""
     settings = opt.settings(locals())

@@ -9,30 +9,18 @@ import typer
 
 import rolloutlab as rl
 from rolloutlab.cli import options as opt
-from rolloutlab.cli import saved
+from rolloutlab.cli import saved, shared_flags
 
 
+@shared_flags.taking(shared_flags.shaping, shared_flags.placement)
 def check(
     env: opt.Env = None,
     policy: opt.Policy = None,
     config: opt.Config = None,
     seed: opt.FirstSeed = None,
     execute: opt.Execute = None,
-    preset: opt.Preset = None,
-    cameras: opt.Cameras = None,
-    image_size: opt.ImageSize = None,
-    max_steps: opt.MaxSteps = None,
-    instruction: opt.Instruction = None,
-    history: opt.History = None,
-    options: opt.FamilyOptions = None,
-    runtime: opt.Runtime = None,
-    source: opt.Source = None,
-    revision: opt.Revision = None,
-    trust_remote_code: opt.Trust = False,
-    extra_packages: opt.ExtraPackages = None,
-    env_vars: opt.EnvVars = None,
-    docker_image: opt.DockerImage = None,
     as_json: opt.Json = False,
+    **flags: Any,
 ) -> None:
     """Look for the mistakes that make a good policy score 0%. The status is 1 if one is found."""
     settings = opt.settings(locals())
@@ -59,37 +47,29 @@ def compare(
     _print(comparison, as_json)
 
 
+@shared_flags.taking(shared_flags.placement)
 def diagnose(
     path: saved.Where,
     task: saved.Task = None,
     seed: saved.Seed = None,
     probes: Annotated[int, typer.Option(help="How many evenly spread steps to try.")] = 12,
-    runtime: opt.Runtime = None,
-    source: opt.Source = None,
-    revision: opt.Revision = None,
-    trust_remote_code: opt.Trust = False,
-    extra_packages: opt.ExtraPackages = None,
-    docker_image: opt.DockerImage = None,
     as_json: opt.Json = False,
+    **flags: Any,
 ) -> None:
     """Say how far a failed episode got, and find its point of no return."""
-    _print(rl.diagnose(saved.episode(path, task, seed, locals()), probes=probes), as_json)
+    _print(rl.diagnose(saved.episode(path, task, seed, flags), probes=probes), as_json)
 
 
+@shared_flags.taking(shared_flags.placement)
 def report(
     run: Annotated[Path, typer.Argument(help="The run's folder.")],
     out: Annotated[Path | None, typer.Option(help="The file. Default: report.html in the run's folder.")] = None,
     episodes: Annotated[int, typer.Option(help="How many episodes can be played in it.")] = 12,
-    runtime: opt.Runtime = None,
-    source: opt.Source = None,
-    revision: opt.Revision = None,
-    trust_remote_code: opt.Trust = False,
-    extra_packages: opt.ExtraPackages = None,
-    docker_image: opt.DockerImage = None,
     as_json: opt.Json = False,
+    **flags: Any,
 ) -> None:
     """Write a run as one HTML file that works offline."""
-    path = rl.load_run(run, **saved.placement(locals())).report(out or run / "report.html", episodes=episodes)
+    path = rl.load_run(run, **opt.given(**flags)).report(out or run / "report.html", episodes=episodes)
     if as_json:
         opt.print_json({"path": str(path)})
     else:

@@ -22,30 +22,18 @@ Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
 Source = Annotated[str | None, typer.Option(help="Where the family is: a folder, a git URL or hf://owner/repo.")]
 Revision = Annotated[str | None, typer.Option(help="The branch, tag or commit of a remote source.")]
 Trust = Annotated[bool, typer.Option("--trust-remote-code", help="Let a remote source's code run.")]
-Runtime = Annotated[str | None, typer.Option(help="auto, process, venv, docker, or a command prefix: 'ssh box'.")]
 DockerImage = Annotated[str | None, typer.Option(help="The image that holds the family.")]
-WorkerPython = Annotated[str | None, typer.Option(help="The Python to run behind a command prefix.")]
 ExtraPackages = Annotated[
     list[str] | None, typer.Option("--extra-package", help="A requirement to add to the family's own.")
 ]
-EnvVars = Annotated[list[str] | None, typer.Option("--env-var", metavar="NAME=VALUE", help="Set for the simulator.")]
 Policy = Annotated[str | None, typer.Option(help="expert, random, file.py:name, module:name, or openpi://host:port.")]
-Preset = Annotated[str | None, typer.Option(help="A published convention; `rolloutlab info` lists them.")]
-Cameras = Annotated[str | None, typer.Option(help="The policy's cameras, separated by commas.")]
-ImageSize = Annotated[str | None, typer.Option(help="Of the policy's images: 224, or HEIGHTxWIDTH.")]
-MaxSteps = Annotated[int | None, typer.Option(help="The step limit.")]
-Instruction = Annotated[str | None, typer.Option(help="Replace the instruction.")]
-History = Annotated[int | None, typer.Option(help="Give the policy the last N observations.")]
-FamilyOptions = Annotated[
-    list[str] | None, typer.Option("--option", metavar="KEY=VALUE", help="One of the family's own options.")
-]
 
 
 def settings(arguments: Mapping[str, Any]) -> EvalConfig:
     """A command's --config, under its other flags. It must name a policy."""
-    flags = {name: value for name, value in arguments.items() if name not in ("config", "as_json", "quiet")}
+    own = {name: value for name, value in arguments.items() if name not in ("config", "as_json", "quiet", "flags")}
     config = EvalConfig.from_yaml(arguments["config"]) if arguments["config"] else EvalConfig()
-    config = config.replace(**given(**flags))
+    config = config.replace(**given(**own, **arguments["flags"]))
     if config.policy is None:
         raise ConfigError("No policy is given. Pass --policy expert, or --policy file.py:name.")
     return config

@@ -17,20 +17,13 @@ Task = Annotated[str | None, typer.Option(help="In a run: the episode's task.")]
 Seed = Annotated[int | None, typer.Option(help="In a run: the episode's seed.")]
 
 
-def placement(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a command's arguments that say where a simulator runs."""
-    from rolloutlab.episodes.replay import PLACEMENT
-
-    return opt.given(**{name: value for name, value in flags.items() if name in PLACEMENT})
-
-
 def episode(path: Path, task: str | None, seed: int | None, flags: Mapping[str, Any]) -> "Episode":
     if path.is_dir():
-        run = rl.load_run(path, **placement(flags))
+        run = rl.load_run(path, **opt.given(**flags))
         task = run.tasks[0] if task is None and len(run.tasks) == 1 else task
         if task is None or seed is None:
             raise rl.ConfigError(f"{path} is a run, so choose an episode, as in --task {run.tasks[0]} --seed 0.")
         return run.episode(task, seed)
     if task is not None or seed is not None:
         raise rl.ConfigError(f"--task and --seed choose within a run's folder, but {path} is not a folder.")
-    return rl.load_episode(path, **placement(flags))
+    return rl.load_episode(path, **opt.given(**flags))

@@ -3,11 +3,12 @@
 import importlib.util
 import json
 import warnings
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from rolloutlab.cli import options as opt
+from rolloutlab.cli import shared_flags
 from rolloutlab.core import network
 from rolloutlab.core.config import EvalConfig
 from rolloutlab.core.errors import ConfigError, RolloutLabWarning, SetupError
@@ -18,12 +19,8 @@ from rolloutlab.interop.server.settings import Settings
 VARIABLES = "ROLLOUTLAB_SERVE"
 """Each flag is also a variable with this prefix, which is how a container is given them."""
 
-_OWN = (
-    *("config", "host", "port", "token", "allow_origin", "allow_policy_host"),
-    *("max_sessions", "max_message_mb", "client_timeout", "as_json"),
-)
 
-
+@shared_flags.taking(shared_flags.shaping, shared_flags.placement, without=["url"])
 def serve(
     env: Annotated[
         str | None, typer.Argument(envvar=f"{VARIABLES}_ENV", help="family/task, family/suite or family.")
@@ -39,34 +36,17 @@ def serve(
     max_message_mb: Annotated[float, typer.Option(help="The most that a client may send at once, in MiB.")] = 16,
     client_timeout: Annotated[float, typer.Option(help="Seconds until a client that is silent counts as gone.")] = 120,
     config: opt.Config = None,
-    preset: opt.Preset = None,
-    cameras: opt.Cameras = None,
-    image_size: opt.ImageSize = None,
-    max_steps: opt.MaxSteps = None,
-    instruction: opt.Instruction = None,
-    history: opt.History = None,
-    options: opt.FamilyOptions = None,
-    runtime: opt.Runtime = None,
-    source: opt.Source = None,
-    revision: opt.Revision = None,
-    trust_remote_code: opt.Trust = False,
-    extra_packages: opt.ExtraPackages = None,
-    env_vars: opt.EnvVars = None,
-    worker_python: opt.WorkerPython = None,
-    docker_image: opt.DockerImage = None,
-    wait_timeout: Annotated[float | None, typer.Option(help="Seconds for a worker to start. Default: 30.")] = None,
-    request_timeout_s: Annotated[float | None, typer.Option(help="Seconds for a step. Default: 60.")] = None,
     as_json: opt.Json = False,
+    **flags: Any,
 ) -> None:
     """Serve an env to OpenEnv's, Affinetes' and rolloutlab's clients. It prints its address when it is ready."""
-    flags = opt.given(**{name: value for name, value in locals().items() if name not in _OWN})
     if missing := [name for name in ("fastapi", "uvicorn") if importlib.util.find_spec(name) is None]:
         raise SetupError(
             f'Serving needs {" and ".join(missing)}. In a clone of rolloutlab, run: pip install ".[serve]"'
         )
     from rolloutlab.interop.server import app
 
-    chosen = (EvalConfig.from_yaml(config) if config else EvalConfig()).replace(**flags)
+    chosen = (EvalConfig.from_yaml(config) if config else EvalConfig()).replace(**opt.given(env=env, **flags))
     if chosen.url is not None or chosen.token is not None:
         raise ConfigError("url and token in a config are for a client. Leave them out; the server's is --token.")
     settings = Settings(

@@ -1,15 +1,16 @@
 """``rolloutlab video``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import rolloutlab as rl
 from rolloutlab.cli import options as opt
-from rolloutlab.cli import saved
+from rolloutlab.cli import saved, shared_flags
 
 
+@shared_flags.taking(shared_flags.placement)
 def video(
     path: saved.Where,
     task: saved.Task = None,
@@ -20,18 +21,11 @@ def video(
     quality: Annotated[str, typer.Option(help="fast, or reference for the simulator's own pixels.")] = "fast",
     fps: Annotated[float | None, typer.Option(help="Frames per second. Default: real time.")] = None,
     caption: Annotated[bool, typer.Option("--caption", help="Show the task, step and outcome.")] = False,
-    runtime: opt.Runtime = None,
-    source: opt.Source = None,
-    revision: opt.Revision = None,
-    trust_remote_code: opt.Trust = False,
-    extra_packages: opt.ExtraPackages = None,
-    env_vars: opt.EnvVars = None,
-    worker_python: opt.WorkerPython = None,
-    docker_image: opt.DockerImage = None,
     as_json: opt.Json = False,
+    **flags: Any,
 ) -> None:
     """Draw a saved episode, from any camera and at any size."""
-    episode = saved.episode(path, task, seed, locals())
+    episode = saved.episode(path, task, seed, flags)
     from rolloutlab.evaluation.folder import file_stem
 
     if out is None:
