@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import numpy as np
@@ -116,6 +117,27 @@ def test_ctrl_c_returns_the_partial_run_judged_on_its_complete_prefix(tmp_path, 
     assert "Unfinished" in str(rl.load_run(tmp_path))
     assert eventually(lambda: not alive(set(psutil.Process().children(recursive=True)) - before))
     assert outcomes(rl.evaluate(wander, "point/both", episodes=5, out=tmp_path, resume=True)) == whole
+
+
+def test_ctrl_c_while_a_video_is_made_gives_no_warning_about_the_video(monkeypatch, recwarn):
+    filming = threading.Event()
+
+    def cut_short(episode, *arguments, **options):
+        worker = episode._replayer._worker()
+        filming.set()
+        assert eventually(lambda: worker.closed)
+        worker.start()  # raises, as any call to it now does
+
+    def policy(obs, instruction, step):
+        if filming.is_set():
+            raise KeyboardInterrupt
+        return seek_goal(obs, instruction, step)
+
+    monkeypatch.setattr(rl.Episode, "save_video", cut_short)
+    rl.evaluate(policy, "point/near", workers=2, videos=1)
+    assert [str(each.message) for each in recwarn if each.category is rl.RolloutLabWarning] == [
+        "Stopped by an interrupt."
+    ]
 
 
 @pytest.mark.parametrize("fault", ["segfault", "hang"])
