@@ -147,6 +147,10 @@ function drawLines(canvas: HTMLCanvasElement, lines: Line[], length: number, sta
   }
   pen.fillStyle = grey(1);
   pen.font = "10px system-ui, sans-serif";
-  pen.fillText(number(high), 3, 10);
-  if (high > low) pen.fillText(number(low), 3, height - 4);
+  const label = (value: number, baseline: number) => {
+    pen.clearRect(0, baseline - 10, pen.measureText(number(value)).width + 6, 14); // no curve runs through it
+    pen.fillText(number(value), 3, baseline);
+  };
+  label(high, 10);
+  if (high > low) label(low, height - 4);
 }
