@@ -69,7 +69,7 @@ class Replayer:
         """Yield what `view` asks for at each of `steps`, which are consecutive."""
         height, width = view.get("size", (1, 1))
         batch = min(max(_BATCH_BYTES // (3 * height * width), 1), _BATCH_STEPS)
-        step, warned = steps.start, False
+        step, audit = steps.start, Audit(episode)
         while step < steps.stop:
             with (
                 self._lease(episode, will_draw="camera" in view) as worker,
@@ -78,10 +78,7 @@ class Replayer:
                 # Between two reads the env may be shut down or its worker replaced: then go on in another.
                 while step < steps.stop and cursor.valid:
                     for state, value in cursor.read(min(batch, steps.stop - step), view):
-                        if not warned and not np.array_equal(state, episode.states[step], equal_nan=True):
-                            message = strayed(episode, step, state, worker.info["versions"])
-                            warnings.warn(message, ReplayWarning, stacklevel=2)
-                            warned = True
+                        audit.check(step, state, worker.info["versions"])
                         step += 1
                         yield value
 
@@ -92,10 +89,9 @@ class Replayer:
         arguments = {"task": task, "seed": seed, "actions": actions, "start": start, "scene": scene}
         with self._lease(episode, will_draw=False) as worker:
             reply: dict[str, Any] = worker.call("replay_poses", "replaying an episode", **arguments)
+        audit = Audit(episode)
         for step, state in enumerate(reply["states"][: episode.steps + 1 - start], start):
-            if not np.array_equal(state, episode.states[step], equal_nan=True):
-                warnings.warn(strayed(episode, step, state, worker.info["versions"]), ReplayWarning, stacklevel=2)
-                break
+            audit.check(step, state, worker.info["versions"])
         return reply
 
     @contextlib.contextmanager
@@ -152,8 +148,20 @@ class _Cursor:
                 self._call("replay_close")
 
 
+class Audit:
+    """Holds a replay to its record, and warns the first time that it strays."""
+
+    def __init__(self, episode: "Episode") -> None:
+        self._episode, self._warned = episode, False
+
+    def check(self, step: int, state: Any, now: dict[str, str]) -> None:
+        """`now` are today's versions."""
+        if not (self._warned or np.array_equal(state, self._episode.states[step], equal_nan=True)):
+            self._warned = True
+            warnings.warn(strayed(self._episode, step, state, now), ReplayWarning, stacklevel=3)
+
+
 def strayed(episode: "Episode", step: int, state: Any, now: dict[str, str]) -> str:
-    """Word the warning that a replay's `state` is not the recorded one. `now` are today's versions."""
     recorded = episode.states[step]
     gap = f"by up to {np.abs(state - recorded).max():.3g}" if state.shape == recorded.shape else "in shape"
     changed = [

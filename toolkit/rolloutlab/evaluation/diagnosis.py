@@ -1,7 +1,6 @@
 """``rl.diagnose``: how far a failure got, and the last moment at which it could still have been saved."""
 
 import contextlib
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -9,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rolloutlab.core import later, values
-from rolloutlab.core.errors import ConfigError, ReplayWarning
+from rolloutlab.core.errors import ConfigError
 from rolloutlab.envs.simulated import Simulated
 from rolloutlab.episodes.episode import Episode
-from rolloutlab.episodes.replay import strayed
+from rolloutlab.episodes.replay import Audit
 from rolloutlab.evaluation.stages import stage_of
 
 if TYPE_CHECKING:
@@ -99,16 +98,14 @@ def diagnose(episode: Episode, *, probes: int = 12) -> Diagnosis:
     if episode.success is not False or not (origin.exact and "expert" in origin.capabilities):
         return Diagnosis(episode, stage_of(episode), {})
     budget = episode.robot_spec.max_steps or episode.steps
-    selection = episode._replayer._selection(episode)
+    selection, audit = episode._replayer._selection(episode), Audit(episode)
     roomy = selection.config.replace(max_steps=min(episode.steps + budget, values.MAX_STEPS))
     with contextlib.closing(Simulated(replace(selection, config=roomy), will_draw=False)) as backend:
 
         def saved_from(step: int) -> bool:
             if step == episode.steps and episode.done and not episode.truncated:
                 return False  # the simulator itself ended it
-            state = backend.seek(episode, step).state
-            if not np.array_equal(state, episode.states[step], equal_nan=True):
-                warnings.warn(strayed(episode, step, state, backend.origin.versions), ReplayWarning, stacklevel=4)
+            audit.check(step, backend.seek(episode, step).state, backend.origin.versions)
             return bool(backend.run(None, budget, draw=False).success)
 
         return Diagnosis(episode, stage_of(episode), _search(saved_from, episode.steps, count))

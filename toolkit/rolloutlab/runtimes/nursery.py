@@ -54,7 +54,7 @@ class Nursery:
             process = subprocess.Popen(
                 command,
                 env={**os.environ, **variables},
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,

@@ -2,17 +2,13 @@
 
 import dataclasses
 import itertools
-import warnings
 from collections.abc import Iterator
 
-import numpy as np
-
-from rolloutlab.core.errors import ReplayWarning
 from rolloutlab.core.simulator import Image
 from rolloutlab.core.values import Size
 from rolloutlab.envs.simulated import Simulated
 from rolloutlab.episodes.episode import Episode
-from rolloutlab.episodes.replay import Replayer, strayed
+from rolloutlab.episodes.replay import Audit, Replayer
 
 
 class Camera:
@@ -46,13 +42,10 @@ class Camera:
 
     def _as_a_policy_sees(self, episode: Episode, backend: Simulated) -> Iterator[Image]:
         """A replay's pictures are upright, but a policy must be trained on what a preset will show it."""
-        obs, over, warned = backend.reset(episode.id, draw=True).obs, False, False
+        obs, over, audit = backend.reset(episode.id, draw=True).obs, False, Audit(episode)
         for step in range(episode.steps):
             if step and not over:  # a replay that went astray may end early: it then holds its last picture
                 ran = backend.run(episode.actions[step - 1 : step], 1, draw=True)
                 obs, over = ran.obs, ran.done
-            if not warned and not np.array_equal(obs["state"], episode.states[step], equal_nan=True):
-                message = strayed(episode, step, obs["state"], backend.worker.info["versions"])
-                warnings.warn(message, ReplayWarning, stacklevel=1)
-                warned = True
+            audit.check(step, obs["state"], backend.worker.info["versions"])
             yield obs["images"][self.name]
