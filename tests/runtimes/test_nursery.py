@@ -75,11 +75,11 @@ def test_a_failed_import_is_reported_by_a_worker(preloading, copy_of_point):
 
 
 def test_workers_outlive_the_nursery_and_are_replaced_without_it(tmp_path, alone):
-    killed = []
+    killed, before = [], set(psutil.Process().children())
 
     def policy(*arguments, seed):
         if not killed:
-            killed.extend(child for child in psutil.Process().children() if child.cmdline()[-1:] == ["numpy"])
+            killed.extend(set(psutil.Process().children()) - before)
             killed[0].kill()
         return wander(*arguments, seed)
 

@@ -27,16 +27,20 @@ def test_members_share_a_start_differ_from_each_other_and_repeat_with_any_number
 
 
 def test_a_batch_sees_the_latest_weights_and_the_workers_last_as_long_as_the_loop():
-    gain, before = 0, set(psutil.Process().children())
+    def descendants():
+        return set(psutil.Process().children(recursive=True))
+
+    gain, before = 0, descendants()
 
     def policy(obs, instruction, step):
         return gain * seek_goal(obs, instruction, step)
 
     batches = DATASET.rollouts(policy, "point/both", workers=2)
     assert [group.rewards.tolist() for group in next(batches)] == [[0, 0, 0]] * 2
-    gain, workers = 1, set(psutil.Process().children()) - before
+    gain, workers = 1, descendants() - before
     assert [group.rewards.tolist() for group in next(batches)] == [[1, 1, 1]]
-    assert (len(alive(workers)), set(psutil.Process().children()) - before) == (2, workers)
+    assert descendants() - before == workers
+    assert len(alive(workers)) == 2 + 2 * 3  # the nursery and its guard, and each worker with its parent and guard
     batches.close()
     assert eventually(lambda: not alive(workers))
 
