@@ -126,16 +126,18 @@ def jupyterlab(chromium, folder, **variables):
         lab.page.goto(f"http://127.0.0.1:{json.loads(found[0].read_text())['port']}/doc/tree/test.ipynb?token={token}")
         lab.connect()
         lab.page.evaluate("jupyterapp.shell.collapseLeft()")
-        yield lab
-        lab.kernel.stop_channels()
-        lab.page.close()
+        try:
+            yield lab
+        finally:
+            lab.kernel.stop_channels()
+            lab.page.close()
     finally:
         server.terminate()
         server.wait(30)
 
 
 def pixels(canvas):
-    url = canvas.evaluate("canvas => canvas.toDataURL()")
+    url = eventually(lambda: canvas.evaluate("canvas => canvas.width && canvas.toDataURL()"))  # hidden, it is empty
     return np.array(PIL.Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))).convert("RGB"))
 
 

@@ -5,8 +5,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser import lab as driving
-from tests.browser.lab import click, drawn, scrub, widget
+from tests.browser.lab import click, drawn, pixels, scrub, widget
 from tests.procthor.conftest import settings  # noqa: F401 (a fixture)
+from tests.support import eventually
 
 pytestmark = pytest.mark.integration
 
@@ -48,5 +49,9 @@ def test_the_stepper_extends_the_path_as_it_goes(settings, chromium, tmp_path): 
         assert len(where(end, PATH)) > len(where(start, PATH)) + 50
         lab.run("stepper.branch(0)")
         assert len(where(drawn(root, 0, "plan"), PATH)) == len(where(start, PATH))
+        plan = root.locator("canvas.rl-plan")
+        assert len(where(start, (255, 255, 255))) < 500  # the walls turn white in the dark
+        lab.command("apputils:change-theme", theme="JupyterLab Dark")
+        assert eventually(lambda: len(where(pixels(plan), (255, 255, 255))) > 500)
         lab.run("stepper.close(); env.shutdown()")
         assert lab.errors == []

@@ -2,7 +2,7 @@
 import { grey, PENDING, series, swatch } from "../colours";
 import { div, fill, h, number, paint, pointer, span, toggle } from "../dom";
 import type { NdArray } from "../link";
-import { actionColumn, type Track } from "../track";
+import { actionColumn, type Track, type TrackData } from "../track";
 
 interface Line {
   name: string;
@@ -54,7 +54,7 @@ export class Plots {
     );
     fill(this.rows, ...canvases.map((canvas, index) => div("plot", legends[index], canvas)));
     plots.forEach(({ name, lines }, index) => {
-      drawLines(canvases[index], lines, length, name === ACTIONS, tracks[0].data.chunkStarts);
+      drawLines(canvases[index], lines, length, name === ACTIONS, tracks[0].data);
     });
     this.show(this.step);
   }
@@ -113,7 +113,8 @@ function seriesLines(tracks: Track[], name: string): Line[] {
   }));
 }
 
-function drawLines(canvas: HTMLCanvasElement, lines: Line[], length: number, stairs: boolean, starts: number[]): void {
+function drawLines(canvas: HTMLCanvasElement, lines: Line[], length: number, stairs: boolean, track: TrackData): void {
+  const { chunkStarts: starts, choices } = track;
   const { pen, width, height } = paint(canvas);
   let [low, high] = [Infinity, -Infinity];
   for (const values of lines.flatMap((line) => [line.values, line.pending ?? []])) {
@@ -148,8 +149,9 @@ function drawLines(canvas: HTMLCanvasElement, lines: Line[], length: number, sta
   pen.fillStyle = grey(1);
   pen.font = "10px system-ui, sans-serif";
   const label = (value: number, baseline: number) => {
-    pen.clearRect(0, baseline - 10, pen.measureText(number(value)).width + 6, 14); // no curve runs through it
-    pen.fillText(number(value), 3, baseline);
+    const text = (stairs && choices[value]) || number(value);
+    pen.clearRect(0, baseline - 10, pen.measureText(text).width + 6, 14); // no curve runs through it
+    pen.fillText(text, 3, baseline);
   };
   label(high, 10);
   if (high > low) label(low, height - 4);

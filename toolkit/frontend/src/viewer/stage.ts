@@ -21,7 +21,9 @@ export class Stage {
   private world: World | null = null;
   private ready = false;
 
-  constructor(private readonly redraw: () => void) {}
+  constructor(private readonly redraw: () => void) {
+    this.plan.ontransitionend = redraw; // its colours have followed a change of theme
+  }
 
   set(actors: Actor[], scene: SceneData | undefined, pending: Poses | null, named: boolean): void {
     this.actor = actors[0];

@@ -61,6 +61,12 @@ export class Viewer {
     tabIndex: 0,
     ariaLabel: "Drag to orbit. Click, then scroll to zoom.",
   });
+  /** A change of theme hides the page for less than a frame, which `onResize` misses and a canvas does not. */
+  private readonly reappearing: ResizeObserver = new ResizeObserver(() => {
+    if (!this.surface.clientWidth) return;
+    this.reappearing.disconnect();
+    this.arrange();
+  });
   private readonly cursor = div("cursor");
   private readonly counter = span("counter");
   private readonly play = iconButton("Play", () => this.clock.toggle(), "play", "Space");
@@ -111,6 +117,7 @@ export class Viewer {
     closed.addEventListener("abort", () => {
       cancelAnimationFrame(this.frame);
       clearTimeout(this.sharpen);
+      this.reappearing.disconnect();
       for (const stage of this.stages) stage.dispose();
     });
   }
@@ -190,6 +197,7 @@ export class Viewer {
     const { tracks, scenes } = this.content;
     const { step, last, hz, playing } = this.clock;
     if (!tracks.length) return;
+    if (!this.surface.clientWidth) this.reappearing.observe(this.surface);
     for (const stage of this.stages) stage.showPlan(step, this.plans.ariaPressed === "true");
     if (this.view === "3d") {
       const named = scenes[tracks[0].data.scene as string].cameras.map(({ name }) => name);
