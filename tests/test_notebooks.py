@@ -72,3 +72,33 @@ def test_rerunning_the_make_cell_and_killing_the_kernel_leave_no_process(kernel)
     family = process.children(recursive=True)
     process.kill()
     assert eventually(lambda: not alive(family))
+
+
+def error_of(client, code):
+    """The name of what a cell raises and its traceback, without colours."""
+    reply = client.execute_interactive(code, timeout=60, output_hook=lambda _: None)["content"]
+    return reply.get("ename"), re.sub(r"\x1b\[[\d;]*m", "", "\n".join(reply.get("traceback", ())))
+
+
+def test_a_traceback_has_the_users_lines_and_none_of_ours(kernel):
+    _, client = kernel
+    error_of(client, "import rolloutlab as rl\ndef mine(**options): return rl.make('point/far', **options)")
+    name, shown = error_of(client, "mine(fault='raise', at=-1)")
+    assert (name, "in mine" in shown, "in misbehave" in shown) == ("WorkerError", True, True)
+    assert not re.search(r"rolloutlab/(envs|runtimes|worker)|importlib", shown)
+    error_of(client, "%xmode Verbose")
+    assert "rolloutlab/envs" in error_of(client, "mine(camera='top')")[1]
+
+
+def test_one_interrupt_ends_a_cell_that_evaluates_in_a_loop(kernel):
+    _, client = kernel
+    code = """
+import rolloutlab as rl
+def stopped(*_): raise KeyboardInterrupt
+runs = []
+for policy in (stopped, "expert"):
+    runs.append(rl.evaluate(policy, "point/near", episodes=1, progress=False))
+"""
+    assert error_of(client, code)[0] == "KeyboardInterrupt"
+    following = "assert [run.finished for run in runs] == [False] and rl.evaluate('expert', 'point/near').finished"
+    assert error_of(client, following) == (None, "")

@@ -17,6 +17,7 @@ WALKER = rl.RobotSpec(discrete_actions=["left", "right", "stop"])
         (np.zeros((8, 3)), r"\(H, 4\).*\(8, 3\).*move\[0\], move\[1\], move\[2\], grip"),
         (np.zeros((4, 8)), r"transposed: pass actions\.T"),
         (np.zeros((1, 8, 4)), r"batch axis: pass actions\[0\]"),
+        (np.zeros((1, 8, 7)), "batch axis.*these columns"),
         (np.zeros(32), r"reshape\(-1, 4\)"),
         (np.zeros((0, 4)), "empty"),
         ([], "empty"),

@@ -182,6 +182,21 @@ def test_reset_and_step_for_training_frameworks(point):
         point.step(ACTIONS)
 
 
+def test_gymnasiums_habits_are_told_the_way(point):
+    with pytest.raises(rl.ConfigError, match=r"not a tuple.*obs, instruction, task_desc.*to_gymnasium"):
+        _obs, _instruction, _description = point.reset_episode(0)
+    with pytest.raises(rl.ConfigError, match="not a tuple"):
+        _obs, *_ = point.step([0, 0])
+    result = point.reset_episode(0)
+    assert list(result) == [*result] == list(dict(result)) == ["obs", "instruction", "task_desc"]
+    with pytest.raises(KeyError, match=r"""result\["obs"\]\['state'\]"""):
+        result["state"]
+    with pytest.raises(AttributeError, match=r"robot_spec.*to_gymnasium"):
+        point.action_space  # noqa: B018
+    with pytest.raises(AttributeError, match="no attribute 'rewnd'"):
+        point.rewnd(0)
+
+
 def test_threads_take_turns(point):
     point.reset_episode(0)
     with ThreadPoolExecutor(4) as threads:

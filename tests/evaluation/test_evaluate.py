@@ -89,6 +89,17 @@ def test_a_wrong_argument_leaves_no_folder(tmp_path, env, options, message):
     assert not (tmp_path / "run").exists()
 
 
+def test_swapped_arguments_are_put_right():
+    with pytest.raises(rl.ConfigError, match=r"rl.evaluate\('expert', 'point/near'\)"):
+        rl.evaluate("point/near", "expert")
+
+
+def test_a_warning_points_at_the_users_line():
+    with pytest.warns(rl.RolloutLabWarning, match="no effect from container_memory_gb") as caught:
+        rl.evaluate(idle, "point/near", episodes=0, container_memory_gb=1)
+    assert {each.filename for each in caught} == {__file__}
+
+
 def test_the_policy_is_called_in_the_callers_thread_alone():
     threads = set()
     rl.evaluate(lambda *arguments: threads.add(threading.get_ident()) or seek_goal(*arguments), "point/both", workers=3)

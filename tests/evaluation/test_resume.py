@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -51,7 +52,7 @@ def test_resuming_does_only_what_is_missing_or_erred(tmp_path, whole, workers):
     assert "raise self.error" in erred["traceback"]
     assert run.summary().set_index("task").loc["far", ["episodes", "errors"]].tolist() == [3, 1]
     assert run.success_rate == np.mean([each["outcome"] == "success" for each in run.results])
-    assert "1 × KeyError" in str(run)
+    assert re.search(r"1 of which erred.*1 × KeyError: 'lost' \(in predict_batch, line \d+: raise self", str(run), re.S)
 
     policy = Counted()
     assert outcomes(rl.evaluate(policy, "point/both", episodes=5, **options)) == whole

@@ -30,6 +30,7 @@ def altered(tmp_path):
         ("starts: 16", "python: 3.20", "in quotes"),
         ("  edge:", "\tedge:", "spaces, not tabs"),
         ("env.py:Grid", "../other.py:Grid", "entry_point"),
+        ("env.py:Grid", "wind.py:Grid", "names wind.py, which is not in that folder"),
         ("env.py:Grid", "env.py:MOVES", "subclass of rl.Simulator"),
     ],
 )
@@ -55,6 +56,9 @@ def test_one_broken_manifest_hides_no_other(altered, monkeypatch):
         ("metaworld/pick-place-v2", {}, "Did you mean 'pick-place-v3'"),
         ("metaworld/MT10", {}, "Did you mean 'mt10'"),
         ("reach-v3", {}, "Did you mean 'metaworld/reach-v3'"),
+        ("libero_10", {}, "Did you mean 'libero/10'"),
+        ("output/run.yaml", {}, "from_yaml"),
+        ("metaworld/reach-v3", {"render_mode": "rgb_array"}, "'render_mode'. metaworld's own options"),
         ("metaworld", {}, "Name a task or a suite"),
         ("metaworld/reach-v3", {"preset": "lerobo"}, "Did you mean 'lerobot'"),
         ("metaworld/reach-v3", {"camera": "corner"}, "Did you mean 'cameras'"),

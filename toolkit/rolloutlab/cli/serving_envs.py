@@ -2,16 +2,15 @@
 
 import importlib.util
 import json
-import warnings
 from typing import Annotated, Any
 
 import typer
 
 from rolloutlab.cli import options as opt
 from rolloutlab.cli import shared_flags
-from rolloutlab.core import network
+from rolloutlab.core import blame, network
 from rolloutlab.core.config import EvalConfig
-from rolloutlab.core.errors import ConfigError, RolloutLabWarning, SetupError
+from rolloutlab.core.errors import ConfigError, SetupError
 from rolloutlab.families.selection import select
 from rolloutlab.interop.server.hosts import PolicyHosts
 from rolloutlab.interop.server.settings import Settings
@@ -62,7 +61,7 @@ def serve(
     selection = select(chosen, or_default=True)
     if not (token or network.is_loopback(host)):
         message = f"Anyone who can reach port {port} on {host} can use this server. Set {VARIABLES}_TOKEN."
-        warnings.warn(message, RolloutLabWarning, stacklevel=1)
+        blame.warn(message)
 
     def ready(url: str) -> None:
         name = selection.config.env

@@ -4,14 +4,12 @@ import contextlib
 import os
 import signal
 import sys
-import warnings
 from typing import Annotated
 
 import typer
 
 from rolloutlab.cli import options as opt
-from rolloutlab.core import network
-from rolloutlab.core.errors import RolloutLabWarning
+from rolloutlab.core import blame, network
 
 
 def serve_policy(
@@ -40,7 +38,7 @@ def serve_policy(
         )
     if not (api_key or network.is_loopback(host)):
         message = "Anyone who can reach this port can use the policy. Set ROLLOUTLAB_API_KEY to require a key."
-        warnings.warn(message, RolloutLabWarning, stacklevel=1)
+        blame.warn(message)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
         print(server.url, flush=True)

@@ -141,11 +141,12 @@ def _shape_fix(shape: tuple[int, ...], spec: RobotSpec) -> str:
     dim = spec.action_dim
     if len(shape) == 2 and shape[0] == dim:
         return "It looks transposed: pass actions.T."
-    if len(shape) == 3 and shape[0] == 1 and shape[2] == dim:
-        return "It has a batch axis: pass actions[0]."
+    columns = f"Give each action these columns: {', '.join(spec.action_names)}."
+    if len(shape) == 3:
+        return "It has a batch axis: pass actions[0]." + f" {columns}" * (shape[2] != dim)
     if len(shape) == 1 and shape[0] % dim == 0:
         return f"It looks flattened: pass actions.reshape(-1, {dim})."
-    return f"Give each action these columns: {', '.join(spec.action_names)}."
+    return columns
 
 
 def _discrete(actions: Any, spec: RobotSpec) -> NDArray[np.int64]:

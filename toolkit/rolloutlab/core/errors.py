@@ -3,9 +3,16 @@
 import difflib
 from collections.abc import Iterable
 
+from rolloutlab.core import later
+
+_ALIKE = 0.55
+
 
 class RolloutLabError(Exception):
     """The base of all errors. A message gives what was expected, what was found and the fix."""
+
+    def _render_traceback_(self) -> list[str]:
+        return later.views.brief_traceback(self)
 
 
 class ConfigError(RolloutLabError, ValueError):
@@ -98,7 +105,7 @@ def unknown(kind: str, name: object, known: Iterable[str], *, hint: str = "") ->
     names = list(known)
     parts = [f"Unknown {kind} {name!r}."]
     lowered = {candidate.lower(): candidate for candidate in names}
-    if nearest := difflib.get_close_matches(str(name).lower(), lowered, n=1, cutoff=0.5):
+    if nearest := difflib.get_close_matches(str(name).lower(), lowered, n=1, cutoff=_ALIKE):
         parts.append(f"Did you mean {lowered[nearest[0]]!r}?")
     if not names:
         parts.append("There are none to choose from.")

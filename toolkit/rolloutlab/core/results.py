@@ -1,9 +1,12 @@
 """What stepping returns: dicts that show themselves in a notebook."""
 
+import dis
+import sys
+from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn
 
 from rolloutlab.core import later
-from rolloutlab.core.errors import NotFoundError
+from rolloutlab.core.errors import ConfigError, NotFoundError, unknown
 from rolloutlab.core.simulator import Image
 
 
@@ -21,6 +24,21 @@ class Images(dict[str, Image]):
 
 class Result(dict[str, Any]):
     """The outcome of a reset, a chunk, a rewind or a whole episode."""
+
+    def __missing__(self, key: str) -> NoReturn:
+        if key in (obs if isinstance(obs := self.get("obs"), Mapping) else ()):
+            raise NotFoundError(f'{key!r} is part of the observation. Write result["obs"][{key!r}].')
+        raise NotFoundError(unknown("key of a result:", key, self))
+
+    def __iter__(self) -> Iterator[str]:
+        # Gymnasium's habit, `obs, info = env.reset()`, would hand out the keys, in silence if their number fits.
+        caller = sys._getframe(1)
+        if dis.opname[caller.f_code.co_code[caller.f_lasti]] in ("UNPACK_SEQUENCE", "UNPACK_EX"):
+            raise ConfigError(
+                f"A result is a dict, not a tuple. Read it by key: {', '.join(self)}. "
+                "For Gymnasium's interface, use rl.to_gymnasium(env)."
+            )
+        return super().__iter__()
 
     def __repr__(self) -> str:
         # An observation's arrays would bury the few values that a person is looking for.

@@ -3,14 +3,13 @@
 import contextlib
 import os
 import re
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from rolloutlab.core import values
+from rolloutlab.core import blame, values
 from rolloutlab.core.base_env import BaseEnv
 from rolloutlab.core.config import EvalConfig
-from rolloutlab.core.errors import ConfigError, RolloutLabWarning
+from rolloutlab.core.errors import ConfigError
 from rolloutlab.core.spec import as_spec
 from rolloutlab.envs import making
 from rolloutlab.envs.env import Env
@@ -191,7 +190,7 @@ def _located(env: str | None, where: dict[str, Any]) -> EvalConfig:
 def _families(name: str | None, where: dict[str, Any]) -> list[Family]:
     found = catalogue.families(_located(name, where))
     for problem in found.broken.values():
-        warnings.warn(problem, RolloutLabWarning, stacklevel=3)
+        blame.warn(problem)
     return list(found.families.values())
 
 

@@ -1,7 +1,4 @@
-"""Frees the workers and widgets that an earlier run of the same notebook cell made.
-
-Rebinding ``env`` is often not enough: IPython's output history, a traceback or a widget still holds the old one.
-"""
+"""What depends on the notebook cell that is running: who frees what it makes, and whether it was interrupted."""
 
 import sys
 import threading
@@ -18,10 +15,15 @@ class _Run(NamedTuple):
 
 _made_by: weakref.WeakKeyDictionary[Any, tuple[_Run, Callable[[Any], object]]] = weakref.WeakKeyDictionary()
 _release = methodcaller("release")
+_interrupted: set[_Run] = set()
 
 
 def adopt(made: object, free: Callable[[Any], object] = _release) -> None:
-    """Note the cell that is making something, and how to free it. An env that is used again starts a new worker."""
+    """Note the cell that is making something, and free what that cell's earlier runs made of the same kind.
+
+    Rebinding ``env`` is often not enough: IPython's output history, a traceback or a widget still holds the old one.
+    An env that is used again starts a new worker.
+    """
     run = _current_run()
     if run is None:
         return
@@ -29,6 +31,16 @@ def adopt(made: object, free: Callable[[Any], object] = _release) -> None:
         if earlier.cell == run.cell and earlier.number != run.number and type(other) is type(made):
             free_other(other)
     _made_by[made] = run, free
+
+
+def note_interrupt() -> None:
+    """An interrupt was caught, so as to return what had been done by then."""
+    _interrupted.update(filter(None, [_current_run()]))
+
+
+def stop_if_interrupted() -> None:
+    if _current_run() in _interrupted:
+        raise KeyboardInterrupt("This cell was interrupted, so it starts no other run. The last one is unfinished.")
 
 
 def in_notebook() -> bool:

@@ -2,15 +2,14 @@
 
 import contextlib
 import threading
-import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rolloutlab.core import actions as action_checks
-from rolloutlab.core import later, values
+from rolloutlab.core import blame, later, values
 from rolloutlab.core.base_env import BaseEnv
 from rolloutlab.core.config import EvalConfig
 from rolloutlab.core.errors import (
@@ -39,6 +38,8 @@ _LACKS = {
     "expert": "has no expert. Use a policy of your own, or 'random'",
     "rewind": "cannot rewind: a BaseEnv shows too little of itself. Write it as an rl.Simulator to get that",
 }
+_INSTEAD = {"action_space": "env.robot_spec", "observation_space": "env.robot_spec", "render": "env.episode.frame()"}
+"""For the names that Gymnasium's users try."""
 
 
 class Env(BaseEnv):
@@ -151,11 +152,7 @@ class Env(BaseEnv):
             if diverged:
                 recorder.states[-1] = moment.state
                 recorder.update(diverged_at=step)
-                warnings.warn(
-                    strayed(episode, step, moment.state, self._backend.origin.versions),
-                    ReplayWarning,
-                    stacklevel=2,
-                )
+                blame.warn(strayed(episode, step, moment.state, self._backend.origin.versions), ReplayWarning)
             return Result(obs=moment.obs, diverged=diverged)
 
     def reset(self, seed: int | None = None, *, task: str | None = None) -> StepResult:
@@ -185,6 +182,13 @@ class Env(BaseEnv):
         recorder = self._timeline.recorder
         state = f"{recorder.id}, step {recorder.steps}" if recorder else "not reset yet"
         return f"<Env {self._backend.name}: {'shut down' if self._closed else state}>"
+
+    if not TYPE_CHECKING:  # or any misspelt name would pass for an attribute
+
+        def __getattr__(self, name):
+            if name in _INSTEAD:
+                raise AttributeError(f"An Env has no {name}. Use {_INSTEAD[name]}, or rl.to_gymnasium(env).")
+            return object.__getattribute__(self, name)  # raises the usual error
 
     def _repr_html_(self) -> str | None:
         return None if self._closed else later.views.env_card(self)

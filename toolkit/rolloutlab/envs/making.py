@@ -2,12 +2,12 @@
 
 import dataclasses
 import difflib
-import warnings
 from typing import Any
 
+from rolloutlab.core import blame
 from rolloutlab.core.base_env import BaseEnv
 from rolloutlab.core.config import RUN_FIELDS, EvalConfig, unaliased
-from rolloutlab.core.errors import ConfigError, RolloutLabWarning
+from rolloutlab.core.errors import ConfigError
 from rolloutlab.envs import cells
 from rolloutlab.envs.env import Env
 from rolloutlab.envs.hosted import Hosted
@@ -95,7 +95,7 @@ def _check_for_hosted(config: EvalConfig) -> None:
     for name in config.options:
         if close := difflib.get_close_matches(name, fields, n=1, cutoff=0.85):
             message = f"{name}= is passed to the env in cfg.options. Did you mean {close[0]!r}?"
-            warnings.warn(message, RolloutLabWarning, stacklevel=4)
+            blame.warn(message)
 
 
 def recorded(env: object) -> Env:

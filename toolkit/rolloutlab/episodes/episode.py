@@ -168,6 +168,7 @@ class Episode:
         quality: str = "fast",
         fps: float | None = None,
         caption: bool | str = False,
+        progress: bool = True,
     ) -> Path:
         """Write the N + 1 frames, and return the path. In a notebook, that shows the video.
 
@@ -178,13 +179,14 @@ class Episode:
             quality: See `frames`.
             fps: Frames per second. Default: real time. A GIF cannot go above 50.
             caption: Write the task, the step and the outcome on each frame. Text replaces the task.
+            progress: In a notebook or a terminal, show a bar once it has taken two seconds.
         """
         rate = self.robot_spec.control_hz if fps is None else values.positive("fps", fps)
         frames = self.frames(camera=camera, size=size, quality=quality)
         if caption:
             title = caption if isinstance(caption, str) else str(self.id)
             frames = video.captioned(frames, title, self.steps, self.outcome)
-        return video.write(path, frames, rate)
+        return video.write(path, video.counted(frames, self.steps + 1) if progress else frames, rate)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the episode to one file, which by convention ends in ``.npz``. Return the path."""

@@ -3,13 +3,13 @@
 import contextlib
 import dataclasses
 import itertools
-import warnings
 import weakref
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rolloutlab.core import blame
 from rolloutlab.core.config import CONTAINER_FIELDS, EvalConfig
 from rolloutlab.core.errors import ConfigError, ReplayWarning, RolloutLabError
 from rolloutlab.families.selection import Selection, locate, select
@@ -158,7 +158,7 @@ class Audit:
         """`now` are today's versions."""
         if not (self._warned or np.array_equal(state, self._episode.states[step], equal_nan=True)):
             self._warned = True
-            warnings.warn(strayed(self._episode, step, state, now), ReplayWarning, stacklevel=3)
+            blame.warn(strayed(self._episode, step, state, now), ReplayWarning)
 
 
 def strayed(episode: "Episode", step: int, state: Any, now: dict[str, str]) -> str:

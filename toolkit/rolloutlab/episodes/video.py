@@ -77,6 +77,15 @@ def captioned(frames: Iterable[Image], title: str, steps: int, outcome: str) -> 
         yield frame
 
 
+def counted(frames: Iterable[Image], total: int) -> Iterator[Image]:
+    from tqdm.auto import tqdm
+
+    with tqdm(total=total, desc="video", unit="frame", delay=2, leave=False, disable=None) as bar:
+        for frame in frames:
+            yield frame
+            bar.update()
+
+
 @functools.cache
 def _font(size: int) -> Any:
     import PIL.ImageFont

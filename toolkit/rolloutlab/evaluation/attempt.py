@@ -2,14 +2,14 @@
 
 import time
 import traceback
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rolloutlab.core.errors import RolloutLabError, RolloutLabWarning, StorageError, WorkerError
+from rolloutlab.core import blame
+from rolloutlab.core.errors import RolloutLabError, StorageError, WorkerError
 from rolloutlab.core.ids import EpisodeId
 from rolloutlab.envs.env import Env
 from rolloutlab.evaluation.folder import Record
@@ -73,11 +73,11 @@ def _keep(env: Env, job: Job, record: Record) -> None:
     job.video_path.unlink(missing_ok=True)  # an earlier try's
     if record.outcome in job.film:
         try:
-            episode.save_video(job.video_path, caption=True)
+            episode.save_video(job.video_path, caption=True, progress=False)
         except StorageError:
             raise
         except RolloutLabError as error:
             if env._closed:
                 raise  # the run is being stopped, and its worker with it
             message = f"The result stands, but a video could not be made: {playing.headline(error)}"
-            warnings.warn(message, RolloutLabWarning, stacklevel=1)
+            blame.warn(message)

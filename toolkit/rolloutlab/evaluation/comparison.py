@@ -2,13 +2,12 @@
 
 import dataclasses
 import os
-import warnings
 from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from rolloutlab.core import later
-from rolloutlab.core.errors import ConfigError, RolloutLabWarning
+from rolloutlab.core import blame, later
+from rolloutlab.core.errors import ConfigError
 from rolloutlab.core.ids import EpisodeId
 from rolloutlab.evaluation import headers, rates, significance, tables
 from rolloutlab.evaluation.run import Run, load_run
@@ -230,7 +229,7 @@ def compare(
     runs = [each if isinstance(each, Run) else load_run(each) for each in given]
     comparison = Comparison(dict(zip(_labels(runs), runs, strict=True)), anytime=anytime)
     for warning in comparison.warnings:
-        warnings.warn(warning, RolloutLabWarning, stacklevel=2)
+        blame.warn(warning)
     return comparison
 
 

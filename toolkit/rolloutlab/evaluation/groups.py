@@ -4,7 +4,6 @@ import contextlib
 import math
 import numbers
 import tempfile
-import warnings
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rolloutlab.core import later, values
+from rolloutlab.core import blame, later, values
 from rolloutlab.core.config import RUN_FIELDS, EvalConfig, unaliased
-from rolloutlab.core.errors import ConfigError, PolicyError, RolloutLabWarning, WorkerError
+from rolloutlab.core.errors import ConfigError, PolicyError, WorkerError
 from rolloutlab.core.ids import EpisodeId
 from rolloutlab.envs.making import configure
 from rolloutlab.episodes.episode import Episode
@@ -140,7 +139,7 @@ def _play(staff: Staff, dataset: "TaskDataset", index: int, reward: Reward, erro
 def _complain(record: Record, index: int, errors: str) -> None:
     message = f"In batch {index}, a try of {record.id} ended in an error"
     if errors == "drop":
-        warnings.warn(f"{message} and is left out. {record.error}", RolloutLabWarning, stacklevel=4)
+        blame.warn(f"{message} and is left out. {record.error}")
         return
     kind = WorkerError if str(record.error).startswith("Worker") else PolicyError
     error = kind(f'{message}. {record.error} Go on with start={index}; errors="drop" leaves such tries out.')

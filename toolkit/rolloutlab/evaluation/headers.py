@@ -2,13 +2,13 @@
 
 import datetime
 import json
-import warnings
 from typing import Any
 
 import msgspec
 
+from rolloutlab.core import blame
 from rolloutlab.core.config import EvalConfig
-from rolloutlab.core.errors import ConfigError, RolloutLabWarning
+from rolloutlab.core.errors import ConfigError
 from rolloutlab.episodes.header import CODE
 from rolloutlab.episodes.replay import SETTINGS
 from rolloutlab.evaluation import plan
@@ -54,7 +54,7 @@ def resumed(old: Header, new: Header, where: object) -> Header:
     doubts += ["its family's code has been edited"] * code_differs(old, new)
     if doubts:
         message = f"The run in {where} goes on, but {' and '.join(doubts)}. Its finished episodes are kept as they are."
-        warnings.warn(f"{message} If that changes results, use another folder.", RolloutLabWarning, stacklevel=3)
+        blame.warn(f"{message} If that changes results, use another folder.")
     joined = plan.plan_of([*plan.in_order(old.plan), *plan.in_order(new.plan)], old.plan)
     settings = new.settings | {"episodes": max(map(len, joined.values()), default=0)}
     return msgspec.structs.replace(old, plan=joined, settings=settings, stopped=None)

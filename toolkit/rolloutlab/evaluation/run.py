@@ -4,6 +4,7 @@ import functools
 import json
 import math
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -209,7 +210,9 @@ class Run(tables.Exportable):
         over = f"{count:,} episode{'s' * (count != 1)}" + ("" if self.finished else ", unfinished")
         if self._unscored:
             return f"Unscored: mean reward {_mean([r.total_reward for r in self._judged]) or 0:.4g} over {over}"
-        return f"Success rate: {rates.percent(*self._headline)} over {over}"
+        errors = sum(row["errors"] for row in self._rows)
+        erred = f", {'all' if errors == count else f'{errors:,}'} of which erred" if errors else ""
+        return f"Success rate: {rates.percent(*self._headline)} over {over}{erred}"
 
     @property
     def _unscored(self) -> bool:
@@ -221,15 +224,22 @@ class Run(tables.Exportable):
     def _notes(self) -> list[str]:
         notes = []
         if not self.finished:
+            counted = "No seed was completed on every task, so there are no figures."
+            if self._judged:
+                counted = f"The figures count only the {len(self._judged):,} whose seed every task completed."
             notes.append(
-                f"Unfinished: {len(self._records):,} of {self.planned:,} episodes ran. The figures count only the "
-                f"{len(self._judged):,} whose seed every task completed. Finish it with resume=True (--resume)."
+                f"Unfinished: {len(self._records):,} of {self.planned:,} episodes ran. {counted} "
+                "Finish it with resume=True (--resume)."
             )
         if self.stopped:
             notes.append(self.stopped)
         if errors := Counter(record.error for record in self._records.values() if record.outcome == "error"):
-            notes.append(f"{errors.total():,} ended in an error, and errors count as failures:")
-            notes += [f"{count:,} × {error}" for error, count in errors.most_common(3)]
+            notes.append(
+                f"{errors.total():,} ended in an error, and errors count as failures. "
+                "The tracebacks are in run.results and episodes.jsonl."
+            )
+            traces = {record.error: record.traceback for record in self._records.values()}
+            notes += [f"{count:,} × {error}{_whereabouts(traces[error])}" for error, count in errors.most_common(3)]
         return notes
 
     @functools.cached_property
@@ -259,6 +269,7 @@ class Run(tables.Exportable):
     def _table(self) -> list[list[str]]:
         """The summary as people read it, under its headings."""
         table = [["task", "solved", "rate", "95% interval", "errors", "mean steps", "mean reward"]]
+        decimals = 1 if any(abs(row["mean_reward"] or 0) >= 10 for row in self._rows) else 3
         for row in self._rows:
             scored = row["success_rate"] is not None
             table.append(
@@ -268,7 +279,8 @@ class Run(tables.Exportable):
                     f"{row['success_rate']:.1%}" if scored else "unscored" if row["episodes"] else "no data",
                     rates.span((row["ci_low"], row["ci_high"])) if scored else "–",
                     str(row["errors"]),
-                    *("–" if row[name] is None else f"{row[name]:,.1f}" for name in ("mean_steps", "mean_reward")),
+                    "–" if row["mean_steps"] is None else f"{row['mean_steps']:,.1f}",
+                    "–" if row["mean_reward"] is None else f"{row['mean_reward']:,.{decimals}f}",
                 ]
             )
         return table
@@ -313,6 +325,15 @@ def _row(task: str, records: list[Record]) -> dict[str, Any]:
         *(_mean([record.steps for record in played]), _mean([record.total_reward for record in played])),
     )
     return dict(zip(SUMMARY_COLUMNS, row, strict=True))
+
+
+def _whereabouts(traceback: str | None) -> str:
+    """The innermost line of a traceback, unless it is rolloutlab's own."""
+    frames = re.findall(r'^  File "(.*)", line (\d+), in (.*)\n    (.*)', traceback or "", re.MULTILINE)
+    if not frames or re.search(r"[/\\]rolloutlab[/\\](core|envs|policies|runtimes)[/\\]", frames[-1][0]):
+        return ""
+    _, line, function, code = frames[-1]
+    return f" (in {function}, line {line}: {code[:120]})"
 
 
 def _mean(numbers: list[Any]) -> float | None:

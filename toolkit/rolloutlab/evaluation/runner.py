@@ -3,16 +3,16 @@
 import contextlib
 import itertools
 import time
-import warnings
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
-from rolloutlab.core import later
+from rolloutlab.core import blame, later
 from rolloutlab.core.base_env import BaseEnv
 from rolloutlab.core.config import EvalConfig
-from rolloutlab.core.errors import ConfigError, PolicyConnectionError, RolloutLabWarning, RunExistsError, StorageError
+from rolloutlab.core.errors import ConfigError, PolicyConnectionError, RunExistsError, StorageError
 from rolloutlab.core.ids import EpisodeId
+from rolloutlab.envs import cells
 from rolloutlab.envs.making import configure
 from rolloutlab.evaluation import headers, plan
 from rolloutlab.evaluation.attempt import Job
@@ -31,7 +31,8 @@ SERVER_PATIENCE_SEC = 300
 RUN_KEYWORDS = ("progress", "live")
 """The arguments of `evaluate` that are not part of its config."""
 
-_EVERY_OUTCOME = ("success", "failure", "error", "unscored")
+_TOLD = {"success": "solved", "failure": "failed", "error": "erred", "unscored": "unscored"}
+"""Every outcome, and its word on the progress bar."""
 
 
 def evaluate(
@@ -45,7 +46,8 @@ def evaluate(
     """Play a policy for many episodes, record each, and return the statistics.
 
     For a deterministic or seeded policy, the results do not depend on the number of workers. An episode
-    in which the policy raises is an ``"error"``, and the run goes on. Ctrl-C returns what has finished.
+    in which the policy raises is an ``"error"``, and the run goes on. Ctrl-C returns what has finished;
+    in a notebook, a later run in the same cell then raises it, so that one interrupt ends a loop.
 
     Args:
         policy: A function, an object, a `PolicyFactory` or a name. None takes the config's ``policy``.
@@ -56,6 +58,9 @@ def evaluate(
         **options: Fields of `EvalConfig`, such as ``episodes``, ``seed``, ``execute``, ``workers``,
             ``videos``, ``out``, ``resume`` and ``executor``, and whatever `rl.make` takes.
     """
+    cells.stop_if_interrupted()
+    if env in ("expert", "random") and isinstance(policy, str) and "/" in policy and ":" not in policy:
+        raise ConfigError(f"The policy comes first, and then the env: rl.evaluate({env!r}, {policy!r}).")
     config = configure(env, options)
     policy = loading.chosen(policy, config)
     if config.ray_options and config.executor != "ray":
@@ -97,8 +102,10 @@ def evaluate(
             _film_the_rest(run, config)
         if explorer:
             explorer._follow(lambda: run, running=False)
+    if run._interrupted:
+        cells.note_interrupt()
     if header.stopped:
-        warnings.warn(header.stopped, RolloutLabWarning, stacklevel=2)
+        blame.warn(header.stopped)
     return run
 
 
@@ -116,7 +123,7 @@ def _jobs(header: Header, records: dict[EpisodeId, Record], folder: RunFolder, c
     for index, episodes in enumerate(plan.rounds(header.plan)):
         film: tuple[str, ...] = ("failure", "error") if config.videos == "failures" else ()
         if config.videos == "all" or (isinstance(config.videos, int) and index < config.videos):
-            film = _EVERY_OUTCOME
+            film = tuple(_TOLD)
         for episode in episodes:
             if episode not in records or records[episode].outcome == "error":
                 yield Job(episode, folder.episode_path(episode), folder.video_path(episode), film)
@@ -127,7 +134,7 @@ def _film_the_rest(run: Run, config: EvalConfig) -> None:
     for job in _jobs(run._header, {}, run._folder, config):
         record = run._records.get(job.id)
         if record and record.has_episode and record.outcome in job.film and not job.video_path.exists():
-            run.episode(*job.id).save_video(job.video_path, caption=True)
+            run.episode(*job.id).save_video(job.video_path, caption=True, progress=False)
 
 
 def _journalled(
@@ -160,7 +167,9 @@ def _collect(
                 if tick:
                     tick()
                 counts[record.outcome] += 1
-                bar.set_postfix_str(", ".join(f"{n} {outcome}" for outcome, n in sorted(counts.items())), False)
+                bar.set_postfix_str(
+                    ", ".join(f"{counts[key]} {word}" for key, word in _TOLD.items() if counts[key]), False
+                )
                 bar.update()
                 if record.id in first:
                     first[record.id] = record

@@ -1,14 +1,14 @@
 """Gives a run its envs, and a policy for each."""
 
 import os
-import warnings
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from rolloutlab.core import blame
 from rolloutlab.core.base_env import BaseEnv
 from rolloutlab.core.config import EvalConfig
-from rolloutlab.core.errors import ConfigError, RolloutLabWarning
+from rolloutlab.core.errors import ConfigError
 from rolloutlab.envs.env import DEFAULT_EPISODES, Env
 from rolloutlab.envs.hosted import Hosted, name_episodes
 from rolloutlab.envs.making import family_behind
@@ -72,7 +72,7 @@ class Staff:
         chosen = {task: [seed for seed in seeds if seed >= config.seed][:asked] for task, seeds in listed.items()}
         if short := [task for task, seeds in chosen.items() if len(seeds) < (1 if asked is None else asked)]:
             message = f"enumerate_episodes lists only {len(chosen[short[0]])} of {short[0]} from seed {config.seed} on."
-            warnings.warn(f"{message} List more there, or ask for fewer.", RolloutLabWarning, stacklevel=3)
+            blame.warn(f"{message} List more there, or ask for fewer.")
         return chosen
 
     def start(self, episodes: int) -> None:

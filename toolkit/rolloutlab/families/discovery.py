@@ -50,9 +50,8 @@ def discover(source: str | None = None, revision: str | None = None, *, code: bo
     place, commit = remote.fetch(source, revision, code=code) if remote.is_remote(source) else (Path(source), None)
     folders = _within(place.expanduser())
     if not folders:
-        raise ConfigError(
-            f"{remote.shown(source)} is not a family's folder: it has no {MANIFEST_FILE}. Check the path."
-        )
+        fix = "Check the path." if place.expanduser().is_absolute() else f"The path counts from {Path.cwd()}."
+        raise ConfigError(f"{remote.shown(source)} is not a family's folder: it has no {MANIFEST_FILE}. {fix}")
     for folder in folders:
         found.add(folder, commit)
     return found

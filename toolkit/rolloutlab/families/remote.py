@@ -3,10 +3,10 @@
 import os
 import re
 import subprocess
-import warnings
 from pathlib import Path
 
-from rolloutlab.core.errors import ConfigError, RolloutLabWarning, SetupError
+from rolloutlab.core import blame
+from rolloutlab.core.errors import ConfigError, SetupError
 from rolloutlab.families import cache
 
 HUB = "hf://"
@@ -55,7 +55,7 @@ def _from_git(url: str, revision: str) -> tuple[Path, str]:
                 _git(git, "fetch", "--prune", "origin", "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
         except _GitError as error:
             message = f"Cannot reach {shown(url)}, so the copy from an earlier fetch is used: {error}"
-            warnings.warn(message, RolloutLabWarning, stacklevel=2)
+            blame.warn(message)
         try:
             commit = _git(git, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
         except _GitError:

@@ -1,14 +1,13 @@
 """Plays one episode with a policy."""
 
 import time
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from rolloutlab.core import values
+from rolloutlab.core import blame, values
 from rolloutlab.core.base_env import BaseEnv
-from rolloutlab.core.errors import ConfigError, PolicyTimeoutError, RolloutLabWarning
+from rolloutlab.core.errors import ConfigError, PolicyTimeoutError
 from rolloutlab.core.results import Result
 from rolloutlab.envs.env import Env
 from rolloutlab.envs.making import recorded
@@ -81,7 +80,7 @@ def play(
                     message = (
                         f"execute is {rules.execute}, but the policy's chunks have only {ran} actions, so {ran} run."
                     )
-                    warnings.warn(message, RolloutLabWarning, stacklevel=1)
+                    blame.warn(message)
             _judge("The episode", time.perf_counter() - started, rules.episode_timeout, "episode_timeout")
     except Exception as error:
         recorder.update(error=headline(error))

@@ -5,13 +5,13 @@ import os
 import re
 import tempfile
 import threading
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from rolloutlab.core import blame
 from rolloutlab.core.config import EvalConfig
-from rolloutlab.core.errors import ConfigError, RolloutLabWarning, SetupError
+from rolloutlab.core.errors import ConfigError, SetupError
 from rolloutlab.families import engine, labels, remote, requirements, scaffold, yaml_text
 from rolloutlab.families.family import MANIFEST_FILE, Family
 from rolloutlab.families.progress import Progress
@@ -143,7 +143,7 @@ def image_for(client: Any, selection: Selection) -> tuple[dict[str, Any], str]:
                 f"{image} was built from other files or packages than {family.name} has now, and runs those. "
                 f"Rebuild it with `{command}`, or pass build_image=True."
             )
-            warnings.warn(message, RolloutLabWarning, stacklevel=2)
+            blame.warn(message)
         about = about or labels.obtain(client, image, *arguments)
     if (built_for := f"{about['Os']}/{about['Architecture']}") != platform:
         raise SetupError(f"{image} is for {built_for}, and the Docker Engine is {platform}. Run `{command}` here.")

@@ -3,11 +3,11 @@
 import dataclasses
 import os
 import sys
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
 import rolloutlab.worker
+from rolloutlab.core import blame
 from rolloutlab.core.errors import ReplayWarning, SetupError
 from rolloutlab.families import cache
 from rolloutlab.families.family import Family, this_platform
@@ -104,5 +104,5 @@ def _venv_python(selection: Selection) -> Path | None:
         return venvs.python_for(recorded)
     except SetupError as error:
         message = f"The versions that the episode ran with are not to be had, so today's replay it. {error}"
-        warnings.warn(message, ReplayWarning, stacklevel=2)
+        blame.warn(message, ReplayWarning)
     return None if may_stay and runs_here(family) else venvs.python_for(family)

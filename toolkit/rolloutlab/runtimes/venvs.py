@@ -5,10 +5,10 @@ import os
 import platform
 import subprocess
 import sys
-import warnings
 from pathlib import Path
 
-from rolloutlab.core.errors import RolloutLabWarning, SetupError
+from rolloutlab.core import blame
+from rolloutlab.core.errors import SetupError
 from rolloutlab.families import cache, remote
 from rolloutlab.families.family import Family, this_platform
 from rolloutlab.families.progress import Progress
@@ -63,7 +63,7 @@ def _build(family: Family, folder: Path) -> None:
         message = (
             f"{family.name} asks for Python {wanted}, which uv can neither find nor fetch. Its venv uses this one."
         )
-        warnings.warn(message, RolloutLabWarning, stacklevel=2)
+        blame.warn(message)
     install: tuple[str, ...]
     install = ("pip", "install", "--python", str(_python_in(folder)), "--compile-bytecode", "--requirement", "-")
     assert family.folder is not None

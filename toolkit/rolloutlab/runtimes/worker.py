@@ -1,11 +1,11 @@
 """A worker that starts when it is first called, and again whenever it has died."""
 
 import threading
-import warnings
 import weakref
 from typing import Any
 
-from rolloutlab.core.errors import EpisodeStateError, RolloutLabWarning
+from rolloutlab.core import blame
+from rolloutlab.core.errors import EpisodeStateError
 from rolloutlab.families.selection import Selection
 from rolloutlab.runtimes import launch
 from rolloutlab.runtimes.connection import Connection
@@ -99,7 +99,7 @@ class Worker:
             message = (
                 f"Where {family.name}'s worker runs, {'; '.join(unmet)}. Results may differ: install the pins there."
             )
-            warnings.warn(message, RolloutLabWarning, stacklevel=2)
+            blame.warn(message)
 
     def _check_open(self) -> None:
         if self.closed:

@@ -8,9 +8,11 @@ from rolloutlab.views.explorer import Explorer, display_comparison, explore_comp
 from rolloutlab.views.player import save_html, show, show_diagnosis
 from rolloutlab.views.plots import plot_episode, plot_filmstrip, plot_run, plot_sweep
 from rolloutlab.views.report import write_report
+from rolloutlab.views.tracebacks import brief_traceback
 
 __all__ = [
     "Explorer",
+    "brief_traceback",
     "check_card",
     "display_comparison",
     "env_card",

@@ -20,13 +20,18 @@ _MAX_POINTS = 200
 
 def result_card(result: Result) -> str:
     obs = result.get("obs")
-    facts = {key: _word(value) for key, value in result.items() if key not in ("obs", "instruction", "task_desc")}
+    facts = {
+        key: _word(value) + " in this chunk" * ("done" in result and key in ("steps", "reward", "clipped"))
+        for key, value in result.items()
+        if key not in ("obs", "instruction", "task_desc")
+    }
     outcome = None
     if "success" in result:
         outcome = {True: "success", False: "failure", None: "unscored"}[result["success"]]
         outcome = outcome if result.get("done", True) else None
     if isinstance(obs, Mapping) and "state" in obs:
-        facts["state"] = np.array2string(np.asarray(obs["state"]), precision=3, threshold=8, suppress_small=True)
+        state = np.array2string(np.asarray(obs["state"]), precision=3, threshold=8, suppress_small=True)
+        facts |= {"obs": ", ".join(map(str, obs)), 'obs["state"]': state}
     return html.render(
         "card",
         title=f"Step {obs['step']}" if isinstance(obs, Mapping) and "step" in obs else "Result",

@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 import msgspec
 import numpy as np
 
-from rolloutlab.core import errors
+from rolloutlab.core import blame, errors
 from rolloutlab.core.simulator import Simulator
 from rolloutlab.core.values import QUALITIES
 from rolloutlab.worker import opengl, progress, wire
@@ -172,7 +172,7 @@ def _answer(server: Server, operation: str, arguments: dict[str, Any]) -> bytes:
         failure = Failure(
             kind=type(error).__name__,
             message=error.summary if isinstance(error, errors.WorkerError) else str(error),
-            traceback=traceback.format_exc(),
+            traceback="".join(traceback.format_exception(type(error), error, blame.users_part(error.__traceback__))),
             ours=type(error).__module__ == errors.__name__,
             log=error.log if isinstance(error, errors.WorkerError) else "",
         )
@@ -184,6 +184,10 @@ def _load_class(folder: Path, entry_point: str) -> type[Simulator]:
     file, _, name = entry_point.partition(":")
     package = sys.modules["rolloutlab_family"] = types.ModuleType("rolloutlab_family")
     package.__path__ = [str(folder)]
+    if not (folder / file).is_file():
+        raise errors.ConfigError(
+            f"The entry_point in {folder / 'family.yaml'} names {file}, which is not in that folder."
+        )
     module = importlib.import_module(f"{package.__name__}.{file.removesuffix('.py').replace('/', '.')}")
     found = getattr(module, name, None)
     if not (isinstance(found, type) and issubclass(found, Simulator)):

@@ -4,13 +4,12 @@ import contextlib
 import os
 import secrets
 import shutil
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rolloutlab.core import extras, values
-from rolloutlab.core.errors import ConfigError, RolloutLabWarning, RunExistsError, unknown
+from rolloutlab.core import blame, extras, values
+from rolloutlab.core.errors import ConfigError, RunExistsError, unknown
 from rolloutlab.core.ids import EpisodeId
 from rolloutlab.episodes import storage
 from rolloutlab.episodes.episode import Episode
@@ -50,7 +49,7 @@ def export_lerobot(
             "This env shows its state and images only between chunks, so within a chunk the data set repeats the "
             "last ones. Evaluate with execute=1 to record every step."
         )
-        warnings.warn(message, RolloutLabWarning, stacklevel=3)
+        blame.warn(message)
     return target
 
 

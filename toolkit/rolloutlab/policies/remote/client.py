@@ -3,14 +3,13 @@
 import copy
 import os
 import threading
-import warnings
 import weakref
 from collections.abc import Mapping
 from typing import Any, Self
 
 from numpy.typing import NDArray
 
-from rolloutlab.core.errors import RolloutLabWarning
+from rolloutlab.core import blame
 from rolloutlab.core.ids import EpisodeId
 from rolloutlab.envs.env import Env
 from rolloutlab.envs.making import recorded
@@ -176,11 +175,9 @@ class RemotePolicy(Forking):
         chosen = self._env.cfg.preset
         fitting = [name for name, preset in manifest.presets.items() if protocol in preset.mappings]
         if fitting and chosen is None and not self._mapping:
-            warnings.warn(
+            blame.warn(
                 f"On {manifest.name}, {protocol} servers usually expect the images of preset={fitting[0]!r}. "
-                "Pass that, or name another preset or a mapping.",
-                RolloutLabWarning,
-                stacklevel=1,
+                "Pass that, or name another preset or a mapping."
             )
         ready = [manifest.mappings, manifest.presets[chosen].mappings if chosen else {}]
         return [mappings.get(protocol, {}) for mappings in ready]
