@@ -14,7 +14,7 @@ lab: $(INSTALLED)  ## Open the notebooks in JupyterLab
 	$(BIN)/jupyter lab notebooks
 
 test: test-quick  ## The quick tests, and those of containers if `.ci/engine start` has run
-	$(BIN)/pytest -m "engine and not heavy"
+	$(BIN)/pytest -m "engine and not heavy" -rfE  # these skip unless "sudo .ci/engine start" has run
 
 test-quick: $(READY)
 	$(BIN)/python -m compileall -q toolkit/rolloutlab  # for hundreds of workers, where Python is told to keep no bytecode
