@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 import rolloutlab as rl
 
+from . import shortcuts
 from .progress import Progress
 
 CAMERAS = ("corner2", "corner", "corner3", "corner4", "topview", "behindGripper", "gripperPOV")
@@ -29,7 +31,7 @@ warnings.filterwarnings("ignore", message=r"Constant\(s\) may be too high")
 
 
 class Upstream:
-    """One task's env. This is the only place that touches MetaWorld's private attributes."""
+    """One task's env. Only this and `shortcuts` touch MetaWorld's private attributes."""
 
     def __init__(self, task: str, corner2_position: list[float] | None) -> None:
         env = self.env = ALL_V3_ENVIRONMENTS[task]()
@@ -38,6 +40,7 @@ class Upstream:
         env._set_task_called = env.seeded_rand_vec = True
         del env.sawyer_observation_space  # cached with the hidden goal's bounds, which would clip it to zero
         env.max_path_length = math.inf  # it would raise at step 501; the step limit is rolloutlab's to keep
+        shortcuts.take(env)
         if corner2_position is not None:
             env.model.camera("corner2").pos = corner2_position
         self.view = rl.MujocoView(env.model, env.data, upside_down=UPSIDE_DOWN, hand=FINGERTIPS)
@@ -108,10 +111,13 @@ class MetaWorld(rl.Simulator):
         return {"state": self._observation[: self._state_size]}
 
     def render(self, camera: str, size: tuple[int, int], quality: str) -> NDArray[np.uint8]:
+        return self.start_render(camera, size, quality)()
+
+    def start_render(self, camera: str, size: tuple[int, int], quality: str) -> Callable[[], NDArray[np.uint8]]:
         if self._drawn is not self._task:
             self.close()  # each task's shadow map and textures take about 100 MB
             self._drawn = self._task
-        return self._task.view.render(camera, size, quality)
+        return self._task.view.start_render(camera, size, quality)
 
     def policy_image(self, camera: str, size: tuple[int, int]) -> NDArray[np.uint8]:
         image = self.render(camera, size, "reference")

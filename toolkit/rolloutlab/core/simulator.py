@@ -1,7 +1,7 @@
 """The per-step contract that a family implements."""
 
 import abc
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -68,6 +68,14 @@ class Simulator(abc.ABC):
 
         `quality` is ``"reference"``, the simulator's own picture, or ``"fast"``, which may cut corners.
         """
+
+    def start_render(self, camera: str, size: Size, quality: str) -> Callable[[], Image]:
+        """Begin `render`, and return the function that finishes it. A replay takes its next step in between.
+
+        Override it if the drawing can go on meanwhile. Nothing else is drawn until that function has been called.
+        """
+        image = self.render(camera, size, quality).copy()
+        return lambda: image
 
     def policy_image(self, camera: str, size: Size) -> Image:
         """The picture that a policy gets. Override it for conventions that flip or mirror."""

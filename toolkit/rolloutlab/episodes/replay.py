@@ -37,13 +37,17 @@ PLACEMENT = (
 )
 """The fields that say where code comes from and where it runs. They are never taken from a file."""
 
-_BATCH_BYTES = 3 << 20
+_BATCH_BYTES = 6 << 20
 _BATCH_STEPS = 64
 _keys = itertools.count()
 
 
 def placement_of(config: EvalConfig) -> dict[str, Any]:
     return {name: getattr(config, name) for name in PLACEMENT}
+
+
+def frames_at_once(height: int, width: int) -> int:
+    return min(max(_BATCH_BYTES // (3 * height * width), 1), _BATCH_STEPS)
 
 
 class Replayer:
@@ -67,12 +71,11 @@ class Replayer:
 
     def read(self, episode: "Episode", steps: range, view: dict[str, Any]) -> Iterator[Any]:
         """Yield what `view` asks for at each of `steps`, which are consecutive."""
-        height, width = view.get("size", (1, 1))
-        batch = min(max(_BATCH_BYTES // (3 * height * width), 1), _BATCH_STEPS)
+        batch = frames_at_once(*view["size"])
         step, audit = steps.start, Audit(episode)
         while step < steps.stop:
             with (
-                self._lease(episode, will_draw="camera" in view) as worker,
+                self._lease(episode, will_draw=True) as worker,
                 _Cursor(worker, episode, step) as cursor,
             ):
                 # Between two reads the env may be shut down or its worker replaced: then go on in another.

@@ -15,6 +15,7 @@ from rolloutlab.core import later
 from rolloutlab.core.errors import ConfigError, RunExistsError
 from rolloutlab.core.simulator import Image
 from rolloutlab.episodes import pictures, storage
+from rolloutlab.episodes.replay import frames_at_once
 
 GIF_MAX_FPS = 50
 """Browsers slow anything quicker down to 10 frames a second."""
@@ -101,11 +102,12 @@ def _shortened(text: str, font: Any, room: float) -> str:
     return text
 
 
-def _ahead(frames: Iterator[Image], count: int = 4) -> Iterator[Image]:
+def _ahead(frames: Iterator[Image]) -> Iterator[Image]:
     """Fetch the next few frames in a thread, so that the worker draws while this process encodes."""
 
     def take() -> list[Image]:
-        return list(itertools.islice(frames, count))
+        first = list(itertools.islice(frames, 1))
+        return first and [*first, *itertools.islice(frames, frames_at_once(*first[0].shape[:2]) - 1)]
 
     batch = take()  # here, so that a worker's slow start can be interrupted
     with ThreadPoolExecutor(1) as thread:

@@ -88,17 +88,20 @@ class Server:
 
     def replay_read(self, key: int, actions: Any, present: bool, view: dict[str, Any]) -> list[Any]:
         """Give the state and a picture after each of `actions`; with `present`, before the first as well."""
-        session = self._replays[key]
+        session, (height, width), steps = self._replays[key], view["size"], iter(actions)
 
-        def moment() -> tuple[Any, Any]:
-            height, width = view["size"]
-            return session.state, session.render(view["camera"], (height, width), view["quality"])
-
-        moments = [moment()] if present else []
-        for action in actions:
-            if not session.over:  # a replay that went astray may end early: it then holds its last moment
+        def step() -> None:
+            action = next(steps, None)
+            if action is not None and not session.over:  # one that went astray may end early, and holds still
                 session.advance(action)
-            moments.append(moment())
+
+        if not present:
+            step()
+        moments = []
+        for _ in range(len(actions) + present):
+            state, finish = session.state, session.start_render(view["camera"], (height, width), view["quality"])
+            step()
+            moments.append((state, finish()))
         return moments
 
     def replay_poses(self, task: str, seed: int, actions: Any, start: int, scene: bool) -> dict[str, Any]:

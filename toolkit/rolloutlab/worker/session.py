@@ -170,6 +170,11 @@ class Session:
         check_camera(camera, self.spec)
         return self._checked(self.simulator.render(camera, size, quality), camera, size)
 
+    def start_render(self, camera: str, size: Size, quality: str) -> Callable[[], Image]:
+        check_camera(camera, self.spec)
+        finish = self.simulator.start_render(camera, size, quality)
+        return lambda: self._checked(finish(), camera, size)
+
     @property
     def _depth(self) -> int:
         return max(self._setup.history, 1)

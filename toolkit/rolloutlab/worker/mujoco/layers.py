@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from rolloutlab.core.simulator import Image
 from rolloutlab.core.values import Size
 from rolloutlab.worker.mujoco import meshes, shadows
-from rolloutlab.worker.mujoco.canvas import Canvas
+from rolloutlab.worker.mujoco.canvas import Canvas, Window
 
 _STATIC, _DYNAMIC, _ALL = (int(getattr(mujoco.mjtCatBit, f"mjCAT_{name}")) for name in ("STATIC", "DYNAMIC", "ALL"))
 _KEPT_BACKGROUNDS = 3
@@ -40,9 +41,9 @@ class PlainRenderer:
         meshes.drop_textures(light, everything, sky=True)
         self._canvas = Canvas(light, turned=turned)
 
-    def render(self) -> Image:
+    def start(self) -> Callable[[], Image]:
         self._canvas.compose(*self._scene)
-        return self._canvas.draw(self._size, effects=False).colour()
+        return self._canvas.draw(self._size, effects=False).colour
 
     def close(self) -> None:
         self._canvas.close()
@@ -96,8 +97,8 @@ class LayeredRenderer:
         self._rough = Canvas(light)
         self._backgrounds: dict[bytes, _Background] = {}
 
-    def render(self) -> Image:
-        """Return the picture, bottom row first."""
+    def start(self) -> Callable[[], Image]:
+        """Return what gives the picture, bottom row first. That reads neither the model nor its data."""
         model, data, canvas, background = self._model, self._data, self._quick, self._background()
         centres = np.concatenate([data.geom_xpos[self._moving], data.site_xpos[self._sites]])
         canvas.compose(model, data, self._camera, self._option, _DYNAMIC)
@@ -108,7 +109,14 @@ class LayeredRenderer:
         if background.shadow_map:
             self._rough.compose(model, data, self._camera, self._option, _DYNAMIC)
             background.shadow_map.draw(self._rough, centres, self._radii)
+        return lambda: self._merge(background, window)
 
+    def close(self) -> None:
+        for canvas in (self._quick, self._rough, self._careful):
+            canvas.close()
+
+    def _merge(self, background: _Background, window: Window) -> Image:
+        canvas = self._quick
         picture, layer = background.lit.copy(), np.zeros(self._size, np.uint8)
         covered = canvas.depth() < background.depth[window]
         np.copyto(_cells(picture)[window], _cells(canvas.colour()), where=covered)
@@ -120,10 +128,6 @@ class LayeredRenderer:
         self._tint_behind_glass(picture, layer, background)
         _soften_edges(picture, layer)
         return picture
-
-    def close(self) -> None:
-        for canvas in (self._quick, self._rough, self._careful):
-            canvas.close()
 
     def _tint_behind_glass(self, picture: Image, layer: NDArray[np.uint8], background: _Background) -> None:
         """See-through geoms leave no depth, so they are drawn again, alone and solid."""

@@ -1,5 +1,6 @@
 """What a MuJoCo family delegates its pictures and snapshots to."""
 
+from collections.abc import Callable
 from typing import Any
 
 import mujoco
@@ -46,6 +47,10 @@ class MujocoView:
 
     def render(self, camera: str, size: Size, quality: str) -> Image:
         """Draw an upright picture. At ``"reference"`` quality its pixels are MuJoCo's own."""
+        return self.start_render(camera, size, quality)()
+
+    def start_render(self, camera: str, size: Size, quality: str) -> Callable[[], Image]:
+        """What `Simulator.start_render` returns: the physics may step on while OpenGL fills in a fast picture."""
         index, turned = self._model.camera(camera).id, camera in self._upside_down
         if quality != "reference":
             key = index, size
@@ -53,12 +58,13 @@ class MujocoView:
             self._fast[key] = known or fast_renderer(self._model, self._data, self._option, *key, turned)
             if len(self._fast) > _KEPT_RENDERERS:
                 self._fast.pop(next(iter(self._fast))).close()
-            return self._fast[key].render()[::-1].copy()
+            finish = self._fast[key].start()
+            return lambda: finish()[::-1].copy()
         canvas = self._canvas = self._canvas or Canvas(self._model)
         canvas.compose(self._model, self._data, index, self._option, mujoco.mjtCatBit.mjCAT_ALL)
         picture = canvas.draw(size).colour()
         # Rolling the camera would round other pixels. OpenGL's bottom-up rows are half of the turn already.
-        return (picture[:, ::-1] if turned else picture[::-1]).copy()
+        return lambda: (picture[:, ::-1] if turned else picture[::-1]).copy()
 
     def scene(self) -> dict[str, Any]:
         """What `Simulator.scene` returns. Height fields, tendons and skins are left out."""
