@@ -121,6 +121,8 @@ def test_a_crash_frees_the_groups_place_and_a_retry_recovers(tmp_path):
     training, _ = sets(workers=1, fault="exit", once=str(tmp_path / "struck"))
     with pytest.raises(rl.WorkerError):
         play(training.get_batch(3), Sampler())
+    # This also outlasts the steps that the crashed group left running, which could use up the next fault.
+    assert play(training.get_batch(3), Sampler())[0].get_total_rewards() == [1, 1, 1]
     (tmp_path / "struck").unlink()
     retrying = [with_rollout_settings(each, strategy=RetryOnFailure()) for each in training.get_batch(0)]
     groups = play(retrying, Sampler())
