@@ -105,3 +105,11 @@ def test_a_missing_marker_would_be_noticed(metaworld):
         metaworld.reset_episode(("reach-v3", seed))
         pictures.append(metaworld.episode.frame())
     assert misplaced(*pictures) > 0
+
+
+@pytest.mark.parametrize(("camera", "quality"), [("corner2", "fast"), ("gripperPOV", "fast"), ("corner2", "reference")])
+def test_a_step_taken_while_a_picture_is_drawn_does_not_show_in_it(metaworld, camera, quality):
+    metaworld.reset_episode(("window-open-v3", 0))  # it has glass, and scenery that the first step moves
+    metaworld.execute_chunk(ACTIONS[:3])
+    view = {"camera": camera, "quality": quality, "size": 160}
+    assert_array_equal(list(metaworld.episode.frames(**view)), [metaworld.episode.frame(at, **view) for at in range(4)])
