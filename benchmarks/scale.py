@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -66,9 +67,8 @@ def loading() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder:
         path = importlib.import_module("tests.support").synthetic_run(Path(folder, "run"), 50, 200).path
         code = "import sys, time, rolloutlab as rl; started = time.perf_counter(); rl.load_run(sys.argv[1]).summary()"
-        took = float(
-            subprocess.check_output([sys.executable, "-c", f"{code}; print(time.perf_counter() - started)", path])
-        )
+        command = [sys.executable, "-c", f"{code}; print(time.perf_counter() - started)", path]
+        took = median(float(subprocess.check_output(command)) for _ in range(5))
     yield Figure(
         "load_run and summary, 10,000 episodes", took, "s", "in a new process, with the import of pandas", most=1
     )

@@ -19,6 +19,11 @@ def test_importing_loads_nothing_heavy():
     assert not loaded_by("pass") & {"numpy", "mujoco", "metaworld", "pandas", "matplotlib"}
 
 
+def test_a_runs_statistics_load_no_runtime():
+    loaded = loaded_by(f"rl.load_run({str(ROOT / 'tests/released/1/run')!r}).summary()")
+    assert not loaded & {"rolloutlab.runtimes", "rolloutlab.families"}
+
+
 def test_the_simulator_never_enters_the_callers_process():
     assert not loaded_by("rl.make('metaworld/reach-v3').run_episode(0, 'expert')") & {"mujoco", "metaworld", "OpenGL"}
 

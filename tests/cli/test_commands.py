@@ -5,7 +5,7 @@ import typer.main
 
 import rolloutlab as rl
 from rolloutlab.cli import advice, app
-from rolloutlab.episodes.replay import PLACEMENT
+from rolloutlab.episodes.placement import PLACEMENT
 from tests.support import cli, decode
 
 

@@ -4,11 +4,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from rolloutlab.core.config import EvalConfig
-from rolloutlab.core.errors import ConfigError, unknown
 from rolloutlab.episodes import archive
 from rolloutlab.episodes.episode import Episode
-from rolloutlab.episodes.replay import PLACEMENT, Replayer
+from rolloutlab.episodes.placement import placed
+from rolloutlab.episodes.replay import Replayer
 
 
 def load_episode(path: str | os.PathLike[str], **placement: Any) -> Episode:
@@ -24,10 +23,3 @@ def load_episode(path: str | os.PathLike[str], **placement: Any) -> Episode:
             options name a module is drawn only with ``trust_remote_code=True``.
     """
     return Episode(**archive.read(Path(path).expanduser()), _replayer=Replayer(placed(placement)))
-
-
-def placed(placement: dict[str, Any]) -> EvalConfig:
-    for key in placement:
-        if key not in PLACEMENT:
-            raise ConfigError(unknown("argument", key, PLACEMENT))
-    return EvalConfig(**placement)

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rolloutlab.core import blame
-from rolloutlab.core.config import CONTAINER_FIELDS, EvalConfig
+from rolloutlab.core.config import EvalConfig
 from rolloutlab.core.errors import ConfigError, ReplayWarning, RolloutLabError
+from rolloutlab.episodes.placement import placement_of
 from rolloutlab.families.selection import Selection, locate, select
 from rolloutlab.runtimes.worker import Worker
 
@@ -30,20 +31,9 @@ SETTINGS = (
 )
 """The fields of a config that shape an episode, and are recorded with it."""
 
-PLACEMENT = (
-    *("source", "revision", "trust_remote_code", "extra_packages"),
-    *("runtime", "env_vars", "worker_python", "url", "token", "wait_timeout", "request_timeout_s"),
-    *CONTAINER_FIELDS,
-)
-"""The fields that say where code comes from and where it runs. They are never taken from a file."""
-
 _BATCH_BYTES = 6 << 20
 _BATCH_STEPS = 64
 _keys = itertools.count()
-
-
-def placement_of(config: EvalConfig) -> dict[str, Any]:
-    return {name: getattr(config, name) for name in PLACEMENT}
 
 
 def frames_at_once(height: int, width: int) -> int:

@@ -19,7 +19,7 @@ from rolloutlab.core.ids import EpisodeId
 from rolloutlab.envs.making import configure
 from rolloutlab.episodes.episode import Episode
 from rolloutlab.episodes.loading import load_episode
-from rolloutlab.episodes.replay import placement_of
+from rolloutlab.episodes.placement import placement_of
 from rolloutlab.evaluation.attempt import Job
 from rolloutlab.evaluation.folder import Record
 from rolloutlab.evaluation.staffing import Staff

@@ -16,9 +16,8 @@ from rolloutlab.core import later, values
 from rolloutlab.core.config import EvalConfig
 from rolloutlab.core.errors import NotFoundError, unknown
 from rolloutlab.core.ids import EpisodeId
-from rolloutlab.episodes import loading, storage
-from rolloutlab.episodes.episode import Episode
-from rolloutlab.episodes.replay import placement_of
+from rolloutlab.episodes import storage
+from rolloutlab.episodes.placement import placed, placement_of
 from rolloutlab.evaluation import plan, rates, tables
 from rolloutlab.evaluation.folder import FORMAT, Header, Record, RunFolder
 
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
+    from rolloutlab.episodes.episode import Episode
     from rolloutlab.views.explorer import Explorer
 
 SUMMARY_COLUMNS = (
@@ -148,8 +148,10 @@ class Run(tables.Exportable):
         """
         return later.interop.export_lerobot(self, path, successes_only, cameras, size, quality, progress)
 
-    def episode(self, task: str, seed: int) -> Episode:
+    def episode(self, task: str, seed: int) -> "Episode":
         """Load one episode."""
+        from rolloutlab.episodes.loading import load_episode  # and the runtimes with it, which statistics do without
+
         record = self._records.get(EpisodeId(task, seed))
         if task not in self._header.plan:
             raise NotFoundError(unknown("task in this run:", task, self.tasks))
@@ -159,7 +161,7 @@ class Run(tables.Exportable):
             raise NotFoundError(f"This run has no episode of {task} with seed {seed!r}. {held}")
         if not record.has_episode:
             raise NotFoundError(f"{record.id} failed before it began, so nothing was recorded: {record.error}")
-        return loading.load_episode(self._folder.episode_path(record.id), **placement_of(self._placement))
+        return load_episode(self._folder.episode_path(record.id), **placement_of(self._placement))
 
     def plot(self) -> "Figure":
         """Plot each task's success rate with its interval."""
@@ -310,7 +312,7 @@ class Run(tables.Exportable):
 def load_run(path: str | os.PathLike[str], **placement: Any) -> Run:
     """Open a run's folder, finished or not. This needs no simulator. `placement` is as for `rl.load_episode`."""
     folder = RunFolder(path)
-    return Run(folder, folder.read_header(), folder.read_records(), loading.placed(placement))
+    return Run(folder, folder.read_header(), folder.read_records(), placed(placement))
 
 
 def _row(task: str, records: list[Record]) -> dict[str, Any]:
