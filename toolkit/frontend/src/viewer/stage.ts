@@ -20,10 +20,13 @@ export class Stage {
   private actor: Actor | undefined;
   private world: World | null = null;
   private ready = false;
+  private ink = "";
+  /** The plan is drawn in the theme's colours, and no event says when those have changed. */
+  private readonly themeWatch = window.setInterval(() => {
+    if (this.ink && getComputedStyle(this.plan).color !== this.ink) this.redraw();
+  }, 500);
 
-  constructor(private readonly redraw: () => void) {
-    this.plan.ontransitionend = redraw; // its colours have followed a change of theme
-  }
+  constructor(private readonly redraw: () => void) {}
 
   set(actors: Actor[], scene: SceneData | undefined, pending: Poses | null, named: boolean): void {
     this.actor = actors[0];
@@ -57,10 +60,12 @@ export class Stage {
   showPlan(step: number, wanted: boolean): void {
     const plan = wanted && this.actor?.track.data.plan;
     this.plan.hidden = !plan;
+    this.ink = plan ? getComputedStyle(this.plan).color : "";
     if (plan && this.actor) drawPlan(this.plan, plan, this.actor, step);
   }
 
   dispose(): void {
+    clearInterval(this.themeWatch);
     this.world?.dispose();
     this.element.remove();
   }
