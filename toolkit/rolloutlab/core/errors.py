@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from pathlib import Path
 
 from rolloutlab.core import later
 
@@ -98,6 +99,11 @@ class RolloutLabWarning(UserWarning):
 
 class ReplayWarning(RolloutLabWarning):
     """Replaying an episode's actions did not give the recorded states."""
+
+
+def path_advice(path: Path) -> str:
+    """Word the fix for a path that leads to nothing usable."""
+    return "Check the path." if path.is_absolute() else f"The path counts from {Path.cwd()}."
 
 
 def unknown(kind: str, name: object, known: Iterable[str], *, hint: str = "") -> str:

@@ -155,6 +155,7 @@ class Audit:
 
 
 def strayed(episode: "Episode", step: int, state: Any, now: dict[str, str]) -> str:
+    """Word the warning that a replay's `state` is not the recorded one."""
     recorded = episode.states[step]
     gap = f"by up to {np.abs(state - recorded).max():.3g}" if state.shape == recorded.shape else "in shape"
     changed = [

@@ -212,9 +212,12 @@ class Run(tables.Exportable):
         over = f"{count:,} episode{'s' * (count != 1)}" + ("" if self.finished else ", unfinished")
         if self._unscored:
             return f"Unscored: mean reward {_mean([r.total_reward for r in self._judged]) or 0:.4g} over {over}"
-        errors = sum(row["errors"] for row in self._rows)
-        erred = f", {'all' if errors == count else f'{errors:,}'} of which erred" if errors else ""
+        erred = f", {'all' if self._errors == count else f'{self._errors:,}'} of which erred" if self._errors else ""
         return f"Success rate: {rates.percent(*self._headline)} over {over}{erred}"
+
+    @property
+    def _errors(self) -> int:
+        return sum(row["errors"] for row in self._rows)
 
     @property
     def _unscored(self) -> bool:
@@ -298,7 +301,7 @@ class Run(tables.Exportable):
             "stopped": self.stopped,
             "planned": self.planned,
             "episodes": len(self._judged),
-            "errors": sum(row["errors"] for row in self._rows),
+            "errors": self._errors,
             "success_rate": self.success_rate,
             "interval": self.interval,
             "tasks": self._rows,

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rolloutlab.core.errors import ConfigError, unknown
+from rolloutlab.core.errors import ConfigError, path_advice, unknown
 from rolloutlab.families import remote, yaml_text
 from rolloutlab.families.family import MANIFEST_FILE, Family
 
@@ -50,7 +50,7 @@ def discover(source: str | None = None, revision: str | None = None, *, code: bo
     place, commit = remote.fetch(source, revision, code=code) if remote.is_remote(source) else (Path(source), None)
     folders = _within(place.expanduser())
     if not folders:
-        fix = "Check the path." if place.expanduser().is_absolute() else f"The path counts from {Path.cwd()}."
+        fix = path_advice(place.expanduser())
         raise ConfigError(f"{remote.shown(source)} is not a family's folder: it has no {MANIFEST_FILE}. {fix}")
     for folder in folders:
         found.add(folder, commit)

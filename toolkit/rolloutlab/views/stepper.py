@@ -197,9 +197,9 @@ class Stepper(StepperView):
 
     def save_video(self, path: str | os.PathLike[str] | None = None, **options: Any) -> Path:
         """Save a video, named as in `save_episode`. `options` go to `Episode.save_video`."""
-        options = {"camera": self._feed.camera, "caption": True} | options
-        quiet = {"progress": False, **options}  # a bar from the widget's thread would land in any cell
-        return self._save(path, ".mp4", lambda episode, target: episode.save_video(target, **quiet))
+        # No bar, since one from the widget's thread would land in any cell.
+        options = {"camera": self._feed.camera, "caption": True, "progress": False} | options
+        return self._save(path, ".mp4", lambda episode, target: episode.save_video(target, **options))
 
     def _commands(self) -> dict[str, Callable[..., object]]:
         plain = ("reset", "predict", "step_action", "step_chunk", "pause", "take_over", "act", "branch", "return_to")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rolloutlab.core import extras
 from rolloutlab.core.config import EvalConfig
-from rolloutlab.core.errors import ConfigError
+from rolloutlab.core.errors import ConfigError, path_advice
 from rolloutlab.core.fields import MAX_EPISODES
 from rolloutlab.core.ids import EpisodeId, Listing
 from rolloutlab.families import yaml_text
@@ -38,8 +38,7 @@ def read(path: str | os.PathLike[str]) -> list[EpisodeId]:
         with file.open("rb") as stream:
             start = stream.read(4)
     except OSError as error:
-        base = "Check the path." if file.is_absolute() else f"The path counts from {Path.cwd()}."
-        raise ConfigError(f"Cannot read the task file {path}: {error.strerror}. {base}") from None
+        raise ConfigError(f"Cannot read the task file {path}: {error.strerror}. {path_advice(file)}") from None
     if start in _WORKBOOKS:
         raise ConfigError(f"{path} is a workbook or an archive. Save the sheet of tasks as CSV.")
     if start == b"PAR1" or file.suffix.lower() == ".parquet":
